@@ -9,12 +9,14 @@
 //! most programs start from the `stream-executor` crate, which links the back ends and picks one.
 
 pub mod backend;
+pub mod check;
 mod command;
 pub mod command_buffer;
 mod device;
 mod dtype;
 mod error;
 mod executor;
+pub mod foreign;
 mod identity;
 pub mod kernel;
 pub mod memory;
@@ -23,6 +25,7 @@ mod platform;
 pub mod plugin;
 mod stream;
 mod sync;
+pub mod trace;
 mod weak_cache;
 
 pub use bytemuck::{Pod, Zeroable};

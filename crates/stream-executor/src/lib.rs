@@ -20,11 +20,17 @@
 
 #[cfg(feature = "blas")]
 pub use se_blas as blas;
+#[cfg(feature = "collective")]
+pub use se_collective as collective;
 pub use se_core::*;
+#[cfg(feature = "dlpack")]
+pub use se_dlpack as dlpack;
 #[cfg(feature = "dnn")]
 pub use se_dnn as dnn;
 #[cfg(feature = "fft")]
 pub use se_fft as fft;
+#[cfg(feature = "mpi")]
+pub use se_mpi as mpi;
 pub use se_registry::*;
 #[cfg(feature = "rng")]
 pub use se_rng as rng;
@@ -78,4 +84,14 @@ mod manual {
     struct Random;
     #[doc = include_str!("../../../docs/programs.md")]
     struct Programs;
+    #[doc = include_str!("../../../docs/many-devices.md")]
+    struct ManyDevices;
+    #[doc = include_str!("../../../docs/clusters.md")]
+    struct Clusters;
+    #[doc = include_str!("../../../docs/tracing.md")]
+    struct Tracing;
+    #[doc = include_str!("../../../docs/debugging.md")]
+    struct Debugging;
+    #[doc = include_str!("../../../docs/interop.md")]
+    struct Interop;
 }

@@ -35,8 +35,8 @@ pub(super) enum Program {
     Se,
     Generate,
     Classify,
-    /// Ours and cudarc in turns, on the simulated driver that does nothing.
-    GpuLaunch,
+    /// A `bench` target of the workspace.
+    Bench(&'static str),
     RustPeers,
     Python(&'static Environment, &'static str),
 }
@@ -59,7 +59,7 @@ pub(super) struct Ready {
 
 impl Program {
     pub(super) fn is_ours(self) -> bool {
-        matches!(self, Self::Se | Self::Generate | Self::Classify | Self::GpuLaunch)
+        matches!(self, Self::Se | Self::Generate | Self::Classify | Self::Bench(_))
     }
 
     pub(super) fn prepare(self, threads: usize) -> Result<Ready> {
@@ -67,7 +67,7 @@ impl Program {
             Self::Se => process::build("Cargo.toml", "se", None)?,
             Self::Generate => generate::build()?,
             Self::Classify => process::build("Cargo.toml", "classify", None)?,
-            Self::GpuLaunch => process::build_target("Cargo.toml", "--bench", "launch", None)?,
+            Self::Bench(name) => process::build_target("Cargo.toml", "--bench", name, None)?,
             Self::RustPeers => {
                 process::build("xtask/peers/Cargo.toml", "peers", Some("target/peers/rust"))?
             }

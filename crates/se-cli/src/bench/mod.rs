@@ -1,5 +1,6 @@
 //! `se bench`: the cases by name, and their report.
 
+mod collectives;
 mod convolution;
 mod gemm;
 mod linalg;
@@ -9,6 +10,7 @@ mod programs;
 mod recurrent;
 mod spectral;
 mod timing;
+mod tracing;
 
 use anyhow::{Context, Result, bail};
 use serde_json::json;
@@ -47,9 +49,18 @@ enum Work {
 }
 
 fn named() -> impl Iterator<Item = &'static (&'static str, Measure)> {
-    [NAMED, linalg::CASES, spectral::CASES, convolution::CASES, recurrent::CASES, programs::CASES]
-        .into_iter()
-        .flatten()
+    [
+        NAMED,
+        linalg::CASES,
+        spectral::CASES,
+        convolution::CASES,
+        recurrent::CASES,
+        programs::CASES,
+        collectives::CASES,
+        tracing::CASES,
+    ]
+    .into_iter()
+    .flatten()
 }
 
 fn defaults() -> Vec<&'static str> {

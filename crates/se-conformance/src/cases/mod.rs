@@ -24,11 +24,13 @@ mod allocator;
 mod background;
 mod buffer;
 mod callback;
+mod collectives;
 mod commands;
 mod copy;
 mod event;
 mod failure;
 mod fill;
+mod fitting;
 mod fourier;
 mod host_memory;
 mod launch;
@@ -37,6 +39,7 @@ mod linalg;
 mod model;
 mod module;
 mod neural;
+mod observing;
 mod order;
 mod peer;
 mod platform;
@@ -81,7 +84,10 @@ pub(crate) fn all() -> impl Iterator<Item = (String, Run)> {
         random::GROUPS,
         neural::GROUPS,
         recurrent::GROUPS,
+        collectives::GROUPS,
         programs::GROUPS,
+        observing::GROUPS,
+        fitting::GROUPS,
     ]
     .concat();
     groups.into_iter().flat_map(|(group, cases)| {

@@ -16,7 +16,7 @@ pub use description::{Architecture, DeviceDescription, DeviceKind, Version};
 pub use options::{DeviceOptions, WaitMode};
 pub(crate) use reaper::Reaper;
 
-use crate::backend::DeviceBackend;
+use crate::backend::{DeviceBackend, StreamBackend};
 use crate::executor::ExecutorState;
 use crate::kernel::ModuleState;
 use crate::memory::{ConstantState, Pool};
@@ -100,6 +100,10 @@ impl Device {
             backend,
             reaper,
         })
+    }
+
+    pub(crate) fn create_stream(&self, priority: i32) -> Result<Arc<dyn StreamBackend>> {
+        self.pool.retry(|| self.backend.create_stream(priority))
     }
 
     pub(crate) fn has(&self, capability: Capability) -> bool {

@@ -68,7 +68,7 @@ struct Lane {
 
 impl Lane {
     fn open(device: &Device, priority: i32, name: Option<&str>) -> Result<Self> {
-        let backend = device.pool.retry(|| device.backend.create_stream(priority))?;
+        let backend = device.create_stream(priority)?;
         let raw_handle = backend.raw_handle();
         let timeline = Timeline::new(&device.fleet, backend.clone());
         let served = timeline.clone();

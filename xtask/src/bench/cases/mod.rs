@@ -1,10 +1,14 @@
 //! The table of cases and targets.
 
+mod collectives;
 mod convolution;
 mod linalg;
+mod opencl;
 mod programs;
 mod recurrent;
 mod spectral;
+mod tracing;
+mod training;
 
 use super::program::Program;
 use crate::python::{JAX, POCL, TORCH};
@@ -61,11 +65,13 @@ const CLOSURES: Peer = peer("boxed closures", Program::RustPeers);
 const XLA: Peer = peer("XLA:CPU", Program::Python(&JAX, "jax_launch.py"));
 const PLAIN_LOOP: Peer = peer("a plain loop", Program::RustPeers);
 const OPENCL: Peer = peer("PoCL", Program::Python(&POCL, "pocl_kernels.py"));
-const CUDARC: Peer = Peer { case: Some("cudarc"), ..peer("cudarc", Program::GpuLaunch) };
+/// Ours and cudarc in turns, on the simulated driver that does nothing.
+const GPU_LAUNCH: Program = Program::Bench("launch");
+const CUDARC: Peer = Peer { case: Some("cudarc"), ..peer("cudarc", GPU_LAUNCH) };
 const UNTRACKED: Peer = Peer {
     case: Some("cudarc_untracked"),
     is_context: true,
-    ..peer("cudarc leaving streams unordered", Program::GpuLaunch)
+    ..peer("cudarc leaving streams unordered", GPU_LAUNCH)
 };
 const FEW_LIVE: Peer = Peer { case: Some("alloc"), ..peer("our alloc", Program::Se) };
 
@@ -94,14 +100,25 @@ const RUNTIME: &[Case] = &[
     timed("alloc_100000_live", Program::Se, &[FEW_LIVE], 1.1),
     timed("portable_saxpy", Program::Se, &[PLAIN_LOOP], 1.0 / 0.8),
     timed("portable_reduction", Program::Se, &[OPENCL], 1.0),
-    timed("gpu_launch", Program::GpuLaunch, &[CUDARC, UNTRACKED], 0.5),
+    timed("gpu_launch", GPU_LAUNCH, &[CUDARC, UNTRACKED], 0.5),
 ];
 
 /// Every case, in the order of the report.
 pub(super) fn all() -> impl Iterator<Item = &'static Case> {
-    [RUNTIME, linalg::CASES, spectral::CASES, convolution::CASES, recurrent::CASES, programs::CASES]
-        .into_iter()
-        .flatten()
+    [
+        RUNTIME,
+        linalg::CASES,
+        spectral::CASES,
+        convolution::CASES,
+        recurrent::CASES,
+        programs::CASES,
+        collectives::CASES,
+        training::CASES,
+        tracing::CASES,
+        opencl::CASES,
+    ]
+    .into_iter()
+    .flatten()
 }
 
 impl Case {

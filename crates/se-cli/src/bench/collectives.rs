@@ -1,0 +1,5 @@
+//! Collectives.
+
+use super::Measure;
+
+pub(super) const CASES: &[(&str, Measure)] = &[];

@@ -1,0 +1,5 @@
+//! What tracing costs.
+
+use super::Measure;
+
+pub(super) const CASES: &[(&str, Measure)] = &[];

@@ -1,0 +1,3 @@
+//! Collectives.
+
+groups![];

@@ -1,0 +1,3 @@
+//! Futures, and memory and streams that are shared with other code.
+
+groups![];

@@ -1,0 +1,3 @@
+//! Tracing.
+
+groups![];

@@ -1,0 +1,1 @@
+//! Checked mode: finding the bugs that `unsafe` launches allow.

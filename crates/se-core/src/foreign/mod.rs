@@ -1,0 +1,1 @@
+//! Sharing streams and memory with code outside this library.

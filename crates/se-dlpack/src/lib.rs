@@ -1,0 +1,1 @@
+//! DLPack: tensors shared with other libraries, without a copy.

@@ -1,0 +1,1 @@
+//! Collectives across processes and machines, over MPI.

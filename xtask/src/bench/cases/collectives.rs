@@ -1,0 +1,5 @@
+//! Collectives between host devices.
+
+use super::Case;
+
+pub(super) const CASES: &[Case] = &[];

@@ -1,0 +1,5 @@
+//! The OpenCL back end.
+
+use super::Case;
+
+pub(super) const CASES: &[Case] = &[];

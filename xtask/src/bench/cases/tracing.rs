@@ -1,0 +1,5 @@
+//! What tracing costs.
+
+use super::Case;
+
+pub(super) const CASES: &[Case] = &[];

@@ -1,0 +1,5 @@
+//! Data-parallel training.
+
+use super::Case;
+
+pub(super) const CASES: &[Case] = &[];
