@@ -18,6 +18,7 @@ pub mod cufft;
 pub mod curand;
 pub mod cusolver;
 pub mod driver;
+pub mod nccl;
 pub mod nvml;
 pub mod nvrtc;
 mod toolkit;

@@ -14,6 +14,7 @@
 pub mod hip;
 pub mod hiprtc;
 pub mod miopen;
+pub mod rccl;
 mod release;
 pub mod rocblas;
 pub mod rocfft;

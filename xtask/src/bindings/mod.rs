@@ -10,6 +10,8 @@ pub(crate) use generator::run;
 
 #[derive(clap::Args)]
 pub(crate) struct Options {
+    /// Only the libraries of these modules, such as `nccl`.
+    modules: Vec<String>,
     /// Write nothing, and fail if the committed output is stale.
     #[arg(long)]
     check: bool,

@@ -28,7 +28,11 @@ pub(crate) fn run(options: &Options) -> Result<()> {
     }
     let mut problems = Vec::new();
     let mut checked = 0;
-    for library in LIBRARIES {
+    for module in &options.modules {
+        ensure!(Library::named(module).is_some(), "no library's module is called {module}");
+    }
+    let named = |library: &Library| options.modules.iter().any(|it| it == library.module());
+    for library in LIBRARIES.iter().filter(|it| options.modules.is_empty() || named(it)) {
         let releases = releases::select(library, options)?;
         let mut facts = None;
         for release in &releases {

@@ -15,7 +15,8 @@ const CAST: &str = "SE_CAST_";
 /// The start of every C file that reads `library`'s header.
 pub(super) fn preamble(library: &Library) -> String {
     let standard = "#include <stdbool.h>\n#include <stddef.h>\n";
-    format!("#define __HIP_PLATFORM_AMD__\n{standard}#include <{}>\n", library.header)
+    let Library { header, supplement, .. } = library;
+    format!("#define __HIP_PLATFORM_AMD__\n{standard}#include <{header}>\n{supplement}")
 }
 
 /// What the header under `includes` declares of `library`'s allow-lists.

@@ -72,6 +72,13 @@ pub(super) const CUDNN: &[Release] = &[
     },
 ];
 
+pub(super) const NCCL: &[Release] = &[Release {
+    name: "NCCL 2.32",
+    includes: &["nccl/nvidia/nccl/include", CUDA[1].includes[0]],
+    libraries: &["nccl/nvidia/nccl/lib"],
+    moving: false,
+}];
+
 pub(super) const NVML: &[Release] = &[
     CUDA[0],
     Release {
@@ -127,6 +134,13 @@ pub(super) const ROCM_MATH: &[Release] = &[
 ];
 
 pub(super) const MIOPEN: &[Release] = &[ROCM_MATH[0]];
+
+pub(super) const RCCL: &[Release] = &[Release {
+    name: "RCCL 2.13",
+    includes: &["rccl/usr/include", HIP_6],
+    libraries: &[],
+    moving: false,
+}];
 
 /// `path`, taken from the vendor folder.
 pub(super) fn in_vendor(path: &str) -> PathBuf {

@@ -10,8 +10,10 @@ mod driver;
 mod hip;
 mod hiprtc;
 mod miopen;
+mod nccl;
 mod nvml;
 mod nvrtc;
+mod rccl;
 mod rocblas;
 mod rocfft;
 mod rocrand;
@@ -29,6 +31,8 @@ pub(super) struct Library {
     pub(super) header: &'static str,
     /// What the header needs declared before it can be read as C.
     pub(super) c_prelude: &'static str,
+    /// Declarations of later releases than any whose header can be had. Nothing checks them.
+    pub(super) supplement: &'static str,
     /// The first is what we generate from; the others are checked against the output.
     pub(super) releases: &'static [Release],
     /// The stem of its file's name.
@@ -56,6 +60,7 @@ pub(super) const LIBRARIES: &[Library] = &[
     cufft::LIBRARY,
     curand::LIBRARY,
     cudnn::LIBRARY,
+    nccl::LIBRARY,
     hip::LIBRARY,
     hiprtc::LIBRARY,
     rocblas::LIBRARY,
@@ -63,6 +68,7 @@ pub(super) const LIBRARIES: &[Library] = &[
     rocfft::LIBRARY,
     rocrand::LIBRARY,
     miopen::LIBRARY,
+    rccl::LIBRARY,
 ];
 
 impl Library {
@@ -73,6 +79,7 @@ impl Library {
         bases: &[],
         header: "",
         c_prelude: "",
+        supplement: "",
         releases: &[],
         stem: "",
         functions: "",

@@ -1,0 +1,36 @@
+//! What we bind of RCCL.
+
+use super::{Library, releases};
+
+pub(super) const LIBRARY: Library = Library {
+    name: "RCCL",
+    folder: "crates/se-rocm-sys/src/rccl",
+    bases: &["hip"],
+    header: "rccl/rccl.h",
+    // HIP's half-precision header is C++ only, and nothing here uses it.
+    c_prelude: "#define HIP_INCLUDE_HIP_HIP_FP16_H\n",
+    // Communicators that don't block, as RCCL 2.18 (ROCm 6.0) has them.
+    supplement: "
+        #define NCCL_CONFIG_UNDEF_INT (-2147483647 - 1)
+        static const ncclResult_t ncclInProgress = (ncclResult_t)7;
+        typedef struct ncclConfig_v21700 {
+            size_t size;
+            unsigned magic, version;
+            int blocking, cgaClusterSize, minCTAs, maxCTAs;
+            const char *netName;
+            int splitShare;
+        } ncclConfig_t;
+        ncclResult_t ncclCommInitRankConfig(
+            ncclComm_t *comm, int nranks, ncclUniqueId commId, int rank, ncclConfig_t *config);
+        ncclResult_t ncclCommFinalize(ncclComm_t comm);
+    ",
+    releases: releases::RCCL,
+    stem: "rccl",
+    functions:
+        "
+        ncclGetVersion ncclGetUniqueId ncclCommInitRankConfig ncclCommFinalize ncclCommDestroy
+        ncclCommAbort ncclCommGetAsyncError ncclGetErrorString ncclGetLastError ncclAllReduce
+        ncclBroadcast ncclReduceScatter ncclAllGather ncclSend ncclRecv ncclGroupStart ncclGroupEnd",
+    constants: "NCCL_UNIQUE_ID_BYTES NCCL_CONFIG_UNDEF_INT ncclInProgress",
+    ..Library::PLAIN
+};
