@@ -5,7 +5,9 @@ use std::collections::HashMap;
 use se_core::kernel::Parameter;
 
 use super::preprocess::Program;
-use super::syntax::{self, angle_end, before_value, find, group_end, split, top_level};
+use super::syntax::{
+    self, angle_end, before_value, declared_name, extent, find, group_end, split, top_level,
+};
 use super::types::{self, Names, Scope, Type};
 use super::{Declarations, KernelDecl, SymbolDecl};
 use crate::lex::{self, Token, at};
@@ -55,32 +57,6 @@ pub(super) fn read(program: &Program) -> Declarations {
     }
     reader.found.dynamic_shared = dynamic_shared(&tokens);
     reader.found
-}
-
-/// The length of the first declaration, and whether it ends in a function's body.
-fn extent(tokens: &[Token]) -> (usize, bool) {
-    let (mut is_function, mut has_value) = (false, false);
-    for index in top_level(tokens) {
-        match at(tokens, index) {
-            ";" => return (index + 1, false),
-            "}" => return (index.max(1), false),
-            "{" if is_function => return (group_end(tokens, index), true),
-            "(" | "operator" => is_function |= !has_value,
-            "=" => has_value = true,
-            _ => {}
-        }
-    }
-    (tokens.len(), false)
-}
-
-/// The last name before the brackets or the value of a declarator.
-fn declared_name(tokens: &[Token]) -> Option<&str> {
-    let end = find(tokens, &["[", "=", ";", "("]).unwrap_or(tokens.len());
-    if at(tokens, end) == "(" {
-        return Some(at(tokens, end + 2)).filter(|_| at(tokens, end + 1) == "*");
-    }
-    let last = top_level(&tokens[..end]).filter(|&index| tokens[index].is_name()).last()?;
-    Some(at(tokens, last)).filter(|name| !types::is_keyword(name))
 }
 
 fn dynamic_shared(tokens: &[Token]) -> Vec<String> {

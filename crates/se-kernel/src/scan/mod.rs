@@ -7,8 +7,8 @@ mod condition;
 mod declarations;
 mod macros;
 mod preprocess;
-mod syntax;
-mod types;
+pub(crate) mod syntax;
+pub(crate) mod types;
 
 use se_core::Result;
 use se_core::kernel::{Image, Parameter, Signature};

@@ -24,7 +24,7 @@ const NEUTRAL: &[&str] = &[
 const BASIC: &[&str] =
     &["void", "bool", "char", "short", "int", "long", "float", "double", "signed", "unsigned"];
 
-pub(super) fn is_keyword(word: &str) -> bool {
+pub(crate) fn is_keyword(word: &str) -> bool {
     word == "const" || NEUTRAL.contains(&word) || BASIC.contains(&word)
 }
 
