@@ -8,6 +8,7 @@ use core::ffi::*;
 
 pub const NCCL_UNIQUE_ID_BYTES: u32 = 128;
 pub const NCCL_CONFIG_UNDEF_INT: i32 = -2147483648;
+pub const ncclInProgress: u32 = 7;
 pub use crate::hip::ihipStream_t;
 pub use crate::hip::hipStream_t;
 #[repr(C)]

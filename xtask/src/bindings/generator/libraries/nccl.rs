@@ -14,6 +14,6 @@ pub(super) const LIBRARY: Library = Library {
         ncclGetVersion ncclGetUniqueId ncclCommInitRankConfig ncclCommFinalize ncclCommDestroy
         ncclCommAbort ncclCommGetAsyncError ncclGetErrorString ncclGetLastError ncclAllReduce
         ncclBroadcast ncclReduceScatter ncclAllGather ncclSend ncclRecv ncclGroupStart ncclGroupEnd",
-    constants: "NCCL_UNIQUE_ID_BYTES NCCL_VERSION_CODE NCCL_API_MAGIC NCCL_CONFIG_UNDEF_INT",
+    constants: "NCCL_UNIQUE_ID_BYTES NCCL_VERSION_CODE NCCL_API_MAGIC",
     ..Library::PLAIN
 };

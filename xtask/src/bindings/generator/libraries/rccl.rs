@@ -12,7 +12,7 @@ pub(super) const LIBRARY: Library = Library {
     // Communicators that don't block, as RCCL 2.18 (ROCm 6.0) has them.
     supplement: "
         #define NCCL_CONFIG_UNDEF_INT (-2147483647 - 1)
-        static const ncclResult_t ncclInProgress = (ncclResult_t)7;
+        #define ncclInProgress 7u
         typedef struct ncclConfig_v21700 {
             size_t size;
             unsigned magic, version;
