@@ -13,10 +13,10 @@ use std::sync::{Arc, Weak};
 pub(crate) use background::Background;
 pub use capability::{Capabilities, Capability};
 pub use description::{Architecture, DeviceDescription, DeviceKind, Version};
-pub use options::{DeviceOptions, WaitMode};
+pub use options::{CheckLevel, DeviceOptions, WaitMode};
 pub(crate) use reaper::Reaper;
 
-use crate::backend::{DeviceBackend, StreamBackend};
+use crate::backend::{DeviceBackend, Execution, StreamBackend};
 use crate::executor::ExecutorState;
 use crate::kernel::ModuleState;
 use crate::memory::{ConstantState, Pool};
@@ -104,6 +104,12 @@ impl Device {
 
     pub(crate) fn create_stream(&self, priority: i32) -> Result<Arc<dyn StreamBackend>> {
         self.pool.retry(|| self.backend.create_stream(priority))
+    }
+
+    /// How its streams run their work, as the core sees them.
+    #[allow(dead_code)]
+    pub(crate) fn execution(&self) -> Execution {
+        self.backend.execution()
     }
 
     pub(crate) fn has(&self, capability: Capability) -> bool {

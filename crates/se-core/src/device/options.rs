@@ -6,6 +6,9 @@ use std::time::Duration;
 use crate::{Error, Result};
 
 const LIMIT_VARIABLE: &str = "SE_MEMORY_LIMIT_MB";
+const CHECK_VARIABLE: &str = "SE_CHECK";
+const STRICT_VARIABLE: &str = "SE_STRICT";
+const RECORDS_VARIABLE: &str = "SE_ALLOCATIONS";
 
 /// How a thread waits for a stream.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
@@ -22,6 +25,20 @@ pub enum WaitMode {
     Block,
 }
 
+/// How closely a device watches its work for the bugs that `unsafe` launches allow. Each level
+/// includes those before it. See [`check`](crate::check).
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum CheckLevel {
+    /// No checks, and no cost.
+    #[default]
+    Off,
+    /// Bounds, read-only arguments, poison, races, and a wait after each operation.
+    On,
+    /// Also fails the first operation that writes a NaN.
+    Nan,
+}
+
 /// Options for [`Platform::executor_with`](crate::Platform::executor_with).
 ///
 /// ```
@@ -36,6 +53,10 @@ pub struct DeviceOptions {
     memory_wait: Duration,
     wait_mode: WaitMode,
     plugins: BTreeMap<String, Vec<String>>,
+    // `None` leaves each of these to the environment.
+    checks: Option<CheckLevel>,
+    strict_order: Option<bool>,
+    allocation_records: Option<bool>,
 }
 
 impl Default for DeviceOptions {
@@ -45,6 +66,9 @@ impl Default for DeviceOptions {
             memory_wait: Duration::from_secs(10),
             wait_mode: WaitMode::Auto,
             plugins: BTreeMap::new(),
+            checks: None,
+            strict_order: None,
+            allocation_records: None,
         }
     }
 }
@@ -87,6 +111,27 @@ impl DeviceOptions {
         self
     }
 
+    /// Turns [checked mode](crate::check) on or off. The default is `SE_CHECK` (`1` or `nan`), or off.
+    #[must_use]
+    pub fn with_checks(self, level: CheckLevel) -> Self {
+        Self { checks: Some(level), ..self }
+    }
+
+    /// Makes each wait between streams that the library would insert an error, for programs that
+    /// order their streams by hand. The default is `SE_STRICT=1`, or off.
+    #[must_use]
+    pub fn with_strict_order(self, is_strict: bool) -> Self {
+        Self { strict_order: Some(is_strict), ..self }
+    }
+
+    /// Records the size, label and backtrace of each allocation, to list what is live, to name the
+    /// largest holders when memory runs out, and to report leaks. The default is
+    /// `SE_ALLOCATIONS=1`, or off.
+    #[must_use]
+    pub fn with_allocation_records(self, are_kept: bool) -> Self {
+        Self { allocation_records: Some(are_kept), ..self }
+    }
+
     /// The memory limit, in bytes.
     pub fn memory_limit(&self) -> Option<usize> {
         self.memory_limit
@@ -107,6 +152,21 @@ impl DeviceOptions {
         self.plugins.get(library).map(Vec::as_slice)
     }
 
+    /// How closely work is checked.
+    pub fn checks(&self) -> CheckLevel {
+        self.checks.unwrap_or_default()
+    }
+
+    /// Whether a wait that the library would insert is an error.
+    pub fn strict_order(&self) -> bool {
+        self.strict_order == Some(true)
+    }
+
+    /// Whether allocations are recorded.
+    pub fn allocation_records(&self) -> bool {
+        self.allocation_records == Some(true)
+    }
+
     /// Fills in what the environment sets and the program did not.
     pub(crate) fn resolved(mut self) -> Result<Self> {
         let value = std::env::var_os(LIMIT_VARIABLE).unwrap_or_default();
@@ -118,6 +178,30 @@ impl DeviceOptions {
                     .with_help("set it to a positive whole number of mebibytes, or unset it")
             })?);
         }
+        let levels = [("0", CheckLevel::Off), ("1", CheckLevel::On), ("nan", CheckLevel::Nan)];
+        resolve(&mut self.checks, CHECK_VARIABLE, &levels)?;
+        resolve(&mut self.strict_order, STRICT_VARIABLE, &[("0", false), ("1", true)])?;
+        resolve(&mut self.allocation_records, RECORDS_VARIABLE, &[("0", false), ("1", true)])?;
         Ok(self)
     }
+}
+
+/// Gives an option that the program left open the choice that `variable` names, or its default.
+fn resolve<T: Copy + Default>(
+    option: &mut Option<T>,
+    variable: &str,
+    choices: &[(&str, T)],
+) -> Result<()> {
+    let value = std::env::var_os(variable).unwrap_or_default();
+    let text = value.to_string_lossy();
+    if option.is_none() && !text.trim().is_empty() {
+        let choice = choices.iter().find(|choice| choice.0.eq_ignore_ascii_case(text.trim()));
+        *option = Some(choice.map(|choice| choice.1).ok_or_else(|| {
+            let names: Vec<_> = choices.iter().map(|choice| choice.0).collect();
+            Error::invalid(format!("{variable} is {text:?}"))
+                .with_help(format!("set it to {}, or unset it", names.join(" or ")))
+        })?);
+    }
+    option.get_or_insert_default();
+    Ok(())
 }
