@@ -12,7 +12,7 @@ use se_core::kernel::{Format, Image};
 use se_core::{Error, ErrorKind, Result};
 
 use super::options::{Compiler, no_compiler};
-use super::{Options, envelope, os, program};
+use super::{Options, envelope, os, program, regions};
 use crate::Unit;
 use crate::cache::{Cache, Key};
 
@@ -36,7 +36,13 @@ pub fn compile(image: &Image, options: &Options) -> Result<Image> {
         let folder = tempfile::Builder::new().prefix("se-kernel-").tempdir().map_err(scratch)?;
         let job = Job { unit: &unit, compiler: &compiler, flags: &flags, folder: folder.path() };
         let source = job.preprocess()?;
-        job.build(&program::assemble(&source, &unit, options.warp_size)?)
+        let build = |source: &str| job.build(&program::assemble(source, &unit, options.warp_size)?);
+        match regions::rewrite(&source).map(|looped| build(&looped)) {
+            Some(Ok(library)) => return Ok(library),
+            Some(Err(error)) => log::debug!("barriers can't become loops, as then {error}"),
+            None => {}
+        }
+        build(&source)
     })?;
     Ok(Image::new(Format::HostLibrary, bytes).with_name(unit.name()))
 }

@@ -112,6 +112,11 @@ impl Kernel {
         self.launch_bound
     }
 
+    /// Whether each of its threads needs a stack of its own, which is slower than a loop.
+    pub fn needs_fibers(&self) -> bool {
+        self.as_loop.is_none()
+    }
+
     /// Runs some blocks of a grid on this thread. They are numbered with x varying fastest. Other
     /// threads may run other blocks meanwhile.
     ///

@@ -1,8 +1,9 @@
 //! Portable source on the CPU: compiled by the system's C++ compiler, loaded, and run.
 //!
 //! A block runs from start to end on the thread that calls [`Kernel::run`]. A kernel with no
-//! barrier and no warp function is a loop over its threads, which the compiler may vectorize. In
-//! any other, each thread is a fiber that runs until it must wait for others.
+//! barrier and no warp function is a loop over its threads, which the compiler may vectorize. So
+//! is the code between plain barriers. In any other kernel, each thread is a fiber that runs until
+//! it must wait for others.
 //!
 //! ```
 //! use se_core::LaunchConfig;
@@ -31,6 +32,7 @@ mod library;
 mod options;
 mod os;
 mod program;
+mod regions;
 mod rewrite;
 mod stacks;
 

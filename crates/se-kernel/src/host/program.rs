@@ -18,8 +18,7 @@ macro_rules! prelude {
 }
 
 pub(super) const MACROS: &str = prelude!("macros.h");
-const PRELUDE: &str =
-    prelude!("types.h" "context.h" "notes.h" "block.h" "warp.h" "memory.h" "math.h" "entry.h");
+const PRELUDE: &str = prelude!("types.h" "context.h" "notes.h" "block.h" "warp.h" "memory.h" "math.h" "regions.h" "entry.h");
 const HALF: &str = prelude!("half.h");
 const HALF_NAMES: &str = include_str!("prelude/half_names.h");
 

@@ -2,6 +2,7 @@
 #![cfg(feature = "host")]
 
 mod compiling;
+mod regions;
 mod running;
 mod warps;
 

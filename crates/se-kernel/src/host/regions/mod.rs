@@ -1,0 +1,129 @@
+//! Turning a kernel's barriers into loops over its threads, which cost far less than fibers.
+//!
+//! The code between two barriers is a *region*, and becomes a loop. A kernel qualifies if its only
+//! waits are `__syncthreads();` statements of its own body, within blocks, `if`s and `for`s whose
+//! heads plainly have one value for the whole block. Any other is left as it is.
+//!
+//! This reads tokens and knows no types, so the compiler checks what it assumes: a variable taken
+//! to be unchanging is made `const`. If the result does not compile, the original is used. Every
+//! token stays on its line.
+
+mod emit;
+mod statements;
+mod variables;
+
+use std::collections::HashSet;
+use std::ops::Range;
+
+use crate::lex::{self, Token, at};
+use crate::scan::syntax::{self, angle_end, find, group_end, split, without_attributes};
+
+/// How the names begin of the prelude's functions that wait for other threads.
+const WAITS: &[&str] =
+    &["__sync", "__shfl", "__ballot", "__any", "__all", "__activemask", "__match", "__reduce"];
+
+/// `source`, which has been preprocessed, with the kernels rewritten that qualify, if any does.
+pub(super) fn rewrite(source: &str) -> Option<String> {
+    if !source.contains("__syncthreads") {
+        return None;
+    }
+    let code = lex::lines(source).into_iter().filter(|line| !line[0].is("#"));
+    let tokens: Vec<_> = code.flatten().collect();
+    let mut kernels = Vec::new();
+    let (mut others, mut types) = (Vec::new(), HashSet::from(["size_t", "ptrdiff_t"]));
+    for range in declarations(&tokens) {
+        let declaration = &tokens[range.clone()];
+        if find(declaration, &["__global__"]).is_some() {
+            kernels.push(range);
+        } else {
+            types.extend(variables::aliased_type(declaration));
+            others.push(declaration);
+        }
+    }
+    let waiting = waiting_functions(&others)?;
+
+    let (mut text, mut copied) = (String::new(), 0);
+    for range in kernels {
+        let Some(kernel) = Kernel::read(&tokens[range]) else { continue };
+        let waits_otherwise = |token: &Token| waits(token, &waiting) && !token.is("__syncthreads");
+        if kernel.body.iter().any(waits_otherwise) {
+            continue;
+        }
+        if let Some((span, body)) = emit::body(source, &kernel, &types) {
+            text.extend([&source[copied..span.start], &body]);
+            copied = span.end;
+        }
+    }
+    (copied > 0).then(|| text + &source[copied..])
+}
+
+/// The definition of a kernel.
+struct Kernel<'a> {
+    template_parameters: Vec<&'a [Token]>,
+    parameters: Vec<&'a [Token]>,
+    /// With its braces.
+    body: &'a [Token],
+}
+
+impl<'a> Kernel<'a> {
+    fn read(tokens: &'a [Token]) -> Option<Self> {
+        let brace = find(tokens, &["{"])?;
+        let is_template = at(tokens, 0) == "template" && at(tokens, 1) == "<";
+        let header = if is_template { &tokens[2..angle_end(tokens, 1)? - 1] } else { &[] };
+        let name = function_name(tokens)?;
+        let open = tokens.iter().position(|token| token.span == name.span)? + 1;
+        let parameters = split(tokens.get(open + 1..group_end(tokens, open) - 1)?);
+        Some(Self { template_parameters: split(header), parameters, body: &tokens[brace..] })
+    }
+}
+
+/// The declarations at namespace scope.
+fn declarations(tokens: &[Token]) -> Vec<Range<usize>> {
+    let (mut found, mut start) = (Vec::new(), 0);
+    while start < tokens.len() {
+        let rest = &tokens[start..];
+        start += match (at(rest, 0), at(rest, 1), at(rest, 2)) {
+            ("}", ..) | ("inline", "namespace", _) => 1,
+            ("extern", _, "{") => 3,
+            ("namespace", ..) => find(rest, &["{", ";"]).map_or(rest.len(), |end| end + 1),
+            _ => {
+                let (length, _) = syntax::extent(rest);
+                found.push(start..start + length);
+                length
+            }
+        };
+    }
+    found
+}
+
+/// The name of the plain function that `tokens` declare: no operator, member or variable.
+fn function_name(tokens: &[Token]) -> Option<Token> {
+    let tokens = without_attributes(tokens);
+    let open = find(&tokens, &["(", "{", "=", "operator"])?;
+    let name = tokens.get(open.checked_sub(1)?)?;
+    let is_member = open >= 2 && tokens[open - 2].is("::");
+    (tokens[open].is("(") && name.is_name() && !is_member).then(|| name.clone())
+}
+
+fn waits(token: &Token, waiting: &HashSet<String>) -> bool {
+    WAITS.iter().any(|prefix| token.text.starts_with(prefix)) || waiting.contains(&*token.text)
+}
+
+/// The functions that may wait, or nothing if something waits that is called without its name.
+fn waiting_functions(declarations: &[&[Token]]) -> Option<HashSet<String>> {
+    let mut waiting = HashSet::new();
+    loop {
+        let known = waiting.len();
+        for declaration in declarations {
+            if declaration.iter().any(|token| waits(token, &waiting)) {
+                waiting.insert(function_name(declaration)?.text.to_string());
+            }
+        }
+        if waiting.len() == known {
+            return Some(waiting);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests;

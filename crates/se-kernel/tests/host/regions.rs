@@ -1,0 +1,76 @@
+//! Kernels whose barriers become loops compute what their threads would.
+
+use std::sync::LazyLock;
+
+use se_core::LaunchConfig;
+use se_core::kernel::Image;
+use se_kernel::host::{Library, Options};
+
+use crate::{by_value, load, one_block, run};
+
+static LIBRARY: LazyLock<Library> = LazyLock::new(|| {
+    let image = Image::source(include_str!("kernels/regions.cu")).with_instance("ring<int, 5>");
+    load(&image, &Options::new())
+});
+
+#[test]
+fn no_kernel_of_the_file_needs_fibers() {
+    let waiting = LIBRARY.kernels().iter().filter(|kernel| kernel.needs_fibers());
+    assert_eq!(waiting.map(|kernel| kernel.name()).collect::<Vec<_>>(), [""; 0]);
+    assert_eq!(LIBRARY.kernel("tree_sum").unwrap().shared_memory(), 512);
+}
+
+#[test]
+fn a_tree_sums_each_block_also_in_a_grid_whose_indices_may_wrap() {
+    for grid in [3, u32::MAX / 128] {
+        let launch = (LaunchConfig::new(grid, 128), 0..3);
+        let sums: Vec<i32> = run(&LIBRARY, "tree_sum", launch, 3, &[by_value(&300)]);
+        assert_eq!(sums, [(0..128).sum::<i32>(), (128..256).sum(), (256..300).sum()]);
+    }
+}
+
+#[test]
+fn each_thread_keeps_its_own_variables_arrays_and_parameters() {
+    let launch = (LaunchConfig::new(2, (3, 2, 2)).with_shared_memory(48), 0..2);
+    let out: Vec<i32> = run(&LIBRARY, "ring<int, 5>", launch, 72, &[by_value(&100)]);
+    for (thread, found) in (0..).zip(out.chunks(3)) {
+        let seen = |turns: i32| 100 + (thread - turns).rem_euclid(12);
+        assert_eq!(found, [seen(4), seen(5), (1..=5).map(seen).sum()], "thread {thread}");
+    }
+}
+
+#[test]
+fn a_thread_that_returned_does_no_more() {
+    let turns = |n: i32| run::<i32>(&LIBRARY, "leaving", one_block(6), 6, &[by_value(&n)]);
+    assert_eq!(turns(3), [0, 1, 2, 3, 4, 4]);
+    assert_eq!(turns(0), [0; 6]);
+}
+
+#[test]
+fn a_fault_names_its_own_line_and_thread() {
+    let mut out = [0; 8];
+    let (pointer, (config, blocks)) = (out.as_mut_ptr(), one_block(8));
+    let parameters = [by_value(&pointer), by_value(&5)];
+    // SAFETY: each of eight threads reads one `int`.
+    let outcome =
+        unsafe { LIBRARY.kernel("trapping").unwrap().run(&config, parameters.as_ptr(), blocks) };
+    let lines = include_str!("kernels/regions.cu").lines();
+    let line = 1 + lines.take_while(|line| !line.contains("__trap")).count();
+    let message = outcome.unwrap_err().to_string();
+    assert!(message.contains(&format!(":{line}: ")) && message.contains("(5, 0, 0)"), "{message}");
+}
+
+#[test]
+fn a_change_that_only_the_compiler_can_see_falls_back_to_fibers() {
+    let source = "
+        __device__ void bump(int& value) { value += threadIdx.x; }
+        __global__ void hidden(int* out) {
+            int value = 10;
+            bump(value);
+            __syncthreads();
+            out[threadIdx.x] = value;
+        }";
+    let library = load(&Image::source(source), &Options::new());
+    assert!(library.kernel("hidden").unwrap().needs_fibers());
+    assert_eq!(run::<i32>(&library, "hidden", one_block(3), 3, &[]), [10, 11, 12]);
+}
