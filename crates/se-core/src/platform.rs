@@ -105,6 +105,7 @@ impl Platform {
         let options = options.map_or_else(|| DeviceOptions::new().resolved(), Ok)?;
         let backend = self.0.backend.open(ordinal, &options)?;
         let device = Device::new(self.id(ordinal), description, options, backend)?;
+        crate::trace::device_opened(&device)?;
         Ok(slot.insert(Executor::of(&Arc::new(device))).clone())
     }
 }

@@ -4,13 +4,13 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
-use se_core::backend::EventBackend;
+use se_core::backend::{EventBackend, TimestampBackend};
 use se_core::{Result, WaitMode};
 
 use crate::context::{Context, log_failure};
 use crate::driver::{EventHandle, EventKind};
 use crate::stream::RawStream;
-use crate::{Driver, lock};
+use crate::{Driver, downcast, lock};
 
 /// The most complete events of each kind that a context keeps.
 const SPARES: usize = 256;
@@ -52,6 +52,9 @@ pub(crate) struct Event<D: Driver> {
     kind: EventKind,
     seen_complete: AtomicBool,
 }
+
+/// A timing event, for a trace.
+pub(crate) struct Timestamp<D: Driver>(pub(crate) Event<D>);
 
 impl<D: Driver> Event<D> {
     /// An event at the end of `stream`.
@@ -123,6 +126,16 @@ unsafe impl<D: Driver> EventBackend for Event<D> {
         }
         self.seen_complete.store(true, Ordering::Release);
         Ok(())
+    }
+}
+
+impl<D: Driver> TimestampBackend for Timestamp<D> {
+    fn poll(&self) -> Result<bool> {
+        self.0.poll()
+    }
+
+    fn since(&self, earlier: &dyn TimestampBackend) -> Result<Duration> {
+        downcast::<Self>(earlier)?.0.until(&self.0)
     }
 }
 

@@ -4,6 +4,7 @@ use std::sync::{Arc, Mutex};
 
 use se_core::backend::{
     CopyRegion, EventBackend, Fill, KernelBackend, Operation, RawArgs, StreamBackend, TimerBackend,
+    TimestampBackend,
 };
 use se_core::memory::DevicePtr;
 use se_core::{ErrorKind, LaunchConfig, Result};
@@ -11,7 +12,7 @@ use se_core::{ErrorKind, LaunchConfig, Result};
 use crate::context::{Context, log_failure};
 use crate::device::Shared;
 use crate::driver::{EventKind, StreamHandle};
-use crate::event::Event;
+use crate::event::{Event, Timestamp};
 use crate::module::GpuKernel;
 use crate::staging::Stage;
 use crate::timer::Timers;
@@ -176,6 +177,10 @@ unsafe impl<D: Driver> StreamBackend for GpuStream<D> {
 
     fn start_timer(&self) -> Result<Box<dyn TimerBackend>> {
         Ok(Box::new(self.timers.start(self)?))
+    }
+
+    fn timestamp(&self) -> Result<Box<dyn TimestampBackend>> {
+        Ok(Box::new(Timestamp(self.event(EventKind::Timing)?)))
     }
 }
 

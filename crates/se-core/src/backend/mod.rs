@@ -17,7 +17,9 @@ pub use crate::command::{RawArg, RawArgs};
 pub use device::{DeviceBackend, Execution, PlatformBackend};
 pub use graph::{GraphBackend, GraphNode, GraphWork, Selector};
 pub use module::{KernelBackend, ModuleBackend};
-pub use stream::{CopyRegion, EventBackend, Fill, Operation, StreamBackend, TimerBackend};
+pub use stream::{
+    CopyRegion, EventBackend, Fill, Operation, StreamBackend, TimerBackend, TimestampBackend,
+};
 
 /// The default body of an optional method.
 fn lacks<T>(ability: &str) -> crate::Result<T> {

@@ -119,6 +119,21 @@ pub unsafe trait StreamBackend: Any + Send + Sync {
     fn start_timer(&self) -> Result<Box<dyn TimerBackend>> {
         lacks("timers")
     }
+
+    /// Marks the end of the work given so far, for a trace. It neither blocks nor holds the stream
+    /// back. Without it, the trace of a queued stream shows when work was given, not when it ran.
+    fn timestamp(&self) -> Result<Box<dyn TimestampBackend>> {
+        lacks("timestamps")
+    }
+}
+
+/// The device's time at a point in a queued stream.
+pub trait TimestampBackend: Any + Send {
+    /// Whether the stream has reached it.
+    fn poll(&self) -> Result<bool>;
+
+    /// The time since an earlier one of the same stream. Both have been reached.
+    fn since(&self, earlier: &dyn TimestampBackend) -> Result<Duration>;
 }
 
 /// A point in a queued stream.

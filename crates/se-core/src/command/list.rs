@@ -37,7 +37,7 @@ impl CommandList {
         prefetch_for_write(self.commands.as_ptr().wrapping_add(index + AHEAD));
         prefetch_for_write(self.slots.as_ptr().wrapping_add(end + 4 * AHEAD));
         let op = op();
-        let held = if let Op::Transfer(transfer) = &op { Some(transfer.bytes()) } else { None };
+        let held = if let Op::Transfer(it) = op.untraced() { Some(it.bytes()) } else { None };
         self.held_bytes += held.unwrap_or(0);
         // SAFETY: there is room for one more, which is written before it counts.
         unsafe {

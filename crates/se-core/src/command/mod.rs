@@ -23,6 +23,7 @@ use crate::kernel::LoadedKernel;
 use crate::memory::DevicePtr;
 use crate::order::Dependency;
 use crate::sync::Mutex;
+use crate::trace::Traced;
 use crate::{Error, ErrorKind, LaunchConfig, Result};
 
 pub(crate) type Callback = Box<dyn FnOnce() -> Result<()> + Send>;
@@ -55,6 +56,8 @@ pub(crate) enum Op {
     Join,
     /// Belongs to the command after it, and has no number of its own.
     Wait(Dependency),
+    /// Another command, which is to be a slice of a trace.
+    Traced(Box<Traced>),
 }
 
 /// The layout of a copy, in bytes.
@@ -95,23 +98,29 @@ impl KernelRef {
     }
 
     #[inline]
-    fn get(&self) -> &LoadedKernel {
+    pub(crate) fn get(&self) -> &LoadedKernel {
         // SAFETY: promised to `new`.
         unsafe { self.0.as_ref() }
     }
 }
 
 impl Op {
+    /// What it does, whether or not it is traced.
+    #[inline(always)]
+    pub(crate) fn untraced(&self) -> &Self {
+        if let Self::Traced(traced) = self { &traced.op } else { self }
+    }
+
     /// Whether giving it to a queued back end returns at once.
     #[inline]
     pub(crate) fn is_prompt(&self) -> bool {
-        !matches!(self, Self::Transfer(_)) && !self.blocks()
+        !matches!(self.untraced(), Self::Transfer(_)) && !self.blocks()
     }
 
     /// Whether it can wait without end, so that only its stream's own thread may run it.
     #[inline]
     pub(crate) fn blocks(&self) -> bool {
-        match self {
+        match self.untraced() {
             Self::Callback(_) | Self::Host(_) => true,
             Self::Submit(submission) => submission.blocks(),
             _ => false,
@@ -151,7 +160,8 @@ impl Op {
                 }
                 Self::StopTimer(cell) => cell.lock().as_mut().map_or(Ok(()), |timer| timer.stop()),
                 Self::Host(step) => HostStep::run(&**step, stream, args, &SubmitOptions::new()),
-                Self::Submit(submission) => submission.run(stream, args),
+                Self::Submit(submission) => submission.run(stream, args, None),
+                Self::Traced(traced) => traced.issue(stream, args),
                 Self::Join => Ok(()),
                 Self::Callback(_) | Self::Fence | Self::Wait(_) => {
                     Err(Error::new(ErrorKind::Internal, "not a command for the back end"))
@@ -165,6 +175,7 @@ impl fmt::Display for Op {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match self {
             Self::Launch(kernel, _) => return write!(f, "launch of {:?}", kernel.get().name),
+            Self::Traced(traced) => return traced.op.fmt(f),
             Self::Call(operation) => operation.name(),
             Self::Copy(_) => "copy",
             Self::Write => "upload",

@@ -49,7 +49,7 @@ impl Transfer {
         self.bytes
     }
 
-    pub(super) fn name(&self) -> &'static str {
+    pub(crate) fn name(&self) -> &'static str {
         match self.direction {
             Direction::Upload => "upload",
             Direction::Download => "download",

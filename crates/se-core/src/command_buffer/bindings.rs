@@ -22,6 +22,13 @@ pub(super) struct RawTouch(NonNull<Allocation>, Span, Access);
 // SAFETY: it is followed only during the call that made it.
 unsafe impl Send for RawTouch {}
 
+impl RawTouch {
+    pub(super) fn as_use(&self) -> crate::command::Use<'_> {
+        // SAFETY: `Bindings::touches` lends it for no longer than the allocation is borrowed.
+        crate::command::Use { allocation: unsafe { self.0.as_ref() }, span: self.1, access: self.2 }
+    }
+}
+
 impl Touch for RawTouch {
     #[inline]
     fn lock(&self) -> &StampLock {

@@ -85,7 +85,7 @@ impl Draft {
         // What a command reads, it reads before it writes.
         touches.sort_by_key(|touch| touch.access == Access::Overwrite);
         let slots = self.add_arguments(args.raw());
-        self.push(Node { work, slots, after, touches, label: self.label.clone() })
+        self.push(Node { work, slots, after, touches, label: self.label.clone(), dispatch: None })
     }
 
     fn add_arguments(&mut self, args: RawArgs<'_>) -> Range<usize> {

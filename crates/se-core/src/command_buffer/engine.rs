@@ -11,6 +11,7 @@ use crate::command::{Shape, Slot};
 use crate::device::Device;
 use crate::error::contain;
 use crate::sync::Mutex;
+use crate::trace::{self, Track};
 use crate::{Error, ErrorKind, Pod, Result};
 
 /// The longest that a cancellation of a loop on the device goes unseen.
@@ -47,6 +48,8 @@ struct Replay<'a> {
     stream: &'a dyn StreamBackend,
     bound: &'a Bound,
     options: &'a SubmitOptions,
+    /// Where each command becomes a slice, if the submission is traced.
+    track: Option<&'a Arc<Track>>,
 }
 
 impl Bound {
@@ -130,11 +133,13 @@ impl Submission {
         &self,
         stream: &dyn StreamBackend,
         bindings: RawArgs<'_>,
+        track: Option<&Arc<Track>>,
     ) -> Result<()> {
         self.options.check_cancelled()?;
         let (bound, pieces) = &mut *self.engine.state.lock();
         bound.bind(&self.recorded, bindings);
-        let replay = Replay { device: &self.engine.device, stream, bound, options: &self.options };
+        let replay =
+            Replay { device: &self.engine.device, stream, bound, options: &self.options, track };
         // SAFETY: every command was checked as it was recorded, the bindings keep that true, and
         // the submission's stamps keep all its memory allocated and free of other work.
         unsafe { replay.block(&self.recorded.nodes, pieces) }
@@ -149,6 +154,7 @@ impl Replay<'_> {
         // SAFETY: promised by the caller.
         pieces.iter_mut().try_for_each(|piece| unsafe {
             match piece {
+                _ if self.track.is_some() => self.traced(block, piece),
                 Piece::Direct(span) => block[span.clone()].iter().try_for_each(|node| {
                     contain(|| self.command(node)).map_err(|error| self.blame(node, error))
                 }),
@@ -156,6 +162,43 @@ impl Replay<'_> {
                 Piece::Driven(index, inner) => self.drive(&block[*index], inner),
             }
         })
+    }
+
+    /// Runs a piece as [`block`](Self::block) does, with a slice for each of its commands.
+    ///
+    /// # Safety
+    ///
+    /// As for [`Submission::run`].
+    #[cold]
+    unsafe fn traced(&self, block: &[Node], piece: &mut Piece) -> Result<()> {
+        let measure = |work, issue: &mut dyn FnMut() -> Result<()>| match self.track.zip(work) {
+            Some((track, work)) => track.measure(Some(self.stream), work, issue),
+            None => issue(),
+        };
+        let describe = |node: &Node| node.describe(self.args(node));
+        // SAFETY: promised by the caller.
+        unsafe {
+            match piece {
+                Piece::Direct(span) => block[span.clone()].iter().try_for_each(|node| {
+                    let issued = measure(describe(node), &mut || self.command(node));
+                    issued.map_err(|error| self.blame(node, error))
+                }),
+                Piece::Graph(graph) if self.track.is_some_and(|track| track.opens_graphs()) => {
+                    self.replay(&block[graph.nodes.clone()])
+                }
+                Piece::Graph(graph) => {
+                    let work = trace::Work::new(
+                        "graph",
+                        format!("graph of {} commands", graph.nodes.len()),
+                    );
+                    measure(Some(work), &mut || self.graph(block, graph))
+                }
+                Piece::Driven(index, inner) => {
+                    let node = &block[*index];
+                    measure(describe(node), &mut || self.drive(node, inner))
+                }
+            }
+        }
     }
 
     /// # Safety

@@ -29,7 +29,7 @@ impl Stream {
         args: &Args<'_>,
         step: impl Fn(&HostStep<'_>) -> Result<()> + Send + Sync + 'static,
     ) -> Result<()> {
-        self.executor().device().doing("host_step", || {
+        self.doing("host_step", || {
             self.check_devices(args)?;
             // SAFETY: a step checks each access against its arguments.
             unsafe {

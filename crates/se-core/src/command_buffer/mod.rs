@@ -42,13 +42,13 @@ pub(crate) use placeholder::Placeholder;
 pub use recorder::{Mark, Recorder};
 pub(crate) use recording::Recording;
 
-use crate::command::Op;
+use crate::command::{Op, Use};
 use crate::device::Device;
 use crate::identity::identity;
 use crate::memory::{Allocation, DevicePtr, Holding, Source};
 use crate::sync::Mutex;
 use crate::{Args, Error, ErrorKind, Executor, MemorySpace, Result, Stream};
-use bindings::Bindings;
+use bindings::{Bindings, RawTouch};
 use engine::Engine;
 use node::Recorded;
 
@@ -170,7 +170,7 @@ impl Stream {
         options: &SubmitOptions,
     ) -> Result<()> {
         let shared = &*commands.0;
-        self.executor().device().doing("submit", || {
+        self.doing("submit", || {
             if !Arc::ptr_eq(&shared.device, self.executor().device()) {
                 let message = format!("the command buffer was recorded for {}", shared.device.id);
                 return Err(Error::invalid(message));
@@ -189,15 +189,29 @@ impl Stream {
             let engine = commands.engine(&recorded, parameters)?;
             let touches = bindings.touches(&recorded, parameters, &shared.turn);
             let submission = Submission::new(engine, recorded.clone(), options.clone());
+            let op = || Op::Submit(submission);
             // SAFETY: the parameters are checked. The touches cover all that the commands reach,
             // and point into the recording and the parameters, which outlive this call.
             unsafe {
-                self.timeline().submit(|| Op::Submit(submission), parameters.raw(), touches, None)
+                if self.is_observed() {
+                    let uses: Vec<_> = touches.iter().map(RawTouch::as_use).collect();
+                    self.check_order(&users_own(&uses, &recorded))?;
+                    self.enqueue_observed(op(), parameters.raw(), &uses, None)
+                } else {
+                    self.timeline().submit(op, parameters.raw(), touches, None)
+                }
             };
             shared.spare.lock().push(bindings);
             Ok(())
         })
     }
+}
+
+/// What a submission touches, but for its turn and its temporaries, which no user can order.
+fn users_own<'a>(uses: &[Use<'a>], recorded: &Recorded) -> Vec<Use<'a>> {
+    let footprint = uses[1..].iter().zip(&recorded.footprint);
+    let own = footprint.filter(|(_, touch)| !recorded.targets[touch.target].is_temporary);
+    own.map(|(used, _)| *used).collect()
 }
 
 identity!(CommandBuffer, 0);

@@ -6,11 +6,12 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::HostFn;
-use crate::backend::{Fill, Operation};
+use crate::backend::{Fill, Operation, RawArgs};
 use crate::command::{Shape, Slot};
 use crate::memory::{Allocation, Holding};
 use crate::order::{Access, Span};
-use crate::{Error, Kernel, LaunchConfig, Result};
+use crate::plugin::Dispatch;
+use crate::{Error, Kernel, LaunchConfig, Result, trace};
 
 /// What a recorded command does. Unlike a queued one, it owns what it needs and can run again.
 #[derive(Clone)]
@@ -47,6 +48,8 @@ pub(crate) struct Node {
     pub(super) after: Vec<usize>,
     pub(super) touches: Vec<Touched>,
     pub(super) label: Option<Arc<str>>,
+    /// The library call that it is a part of.
+    pub(super) dispatch: Option<Dispatch>,
 }
 
 /// Bytes of a target.
@@ -102,6 +105,20 @@ impl Node {
     /// Whether `test` holds for its work, or for any within it.
     pub(super) fn has(&self, test: fn(&Work) -> bool) -> bool {
         test(&self.work) || self.blocks().iter().flatten().any(|node| node.has(test))
+    }
+
+    /// What a trace says of it. A join takes no time.
+    pub(super) fn describe(&self, args: RawArgs<'_>) -> Option<trace::Work> {
+        let work = match &self.work {
+            Work::Launch(kernel, config) => trace::Work::launch(kernel.name(), config),
+            Work::Call(operation) => trace::Work::new("library", operation.name()),
+            Work::Copy(shape) => trace::Work::transfer("copy", shape.width * shape.rows),
+            Work::Fill(_) => trace::Work::fill(args),
+            Work::Host(_) => trace::Work::new("host", self.work.to_string()),
+            Work::Control(..) => trace::Work::new("group", self.work.to_string()),
+            Work::Join => return None,
+        };
+        Some(work.recorded(self.label.clone(), self.dispatch))
     }
 
     fn has_kind_of(&self, other: &Self) -> bool {

@@ -119,7 +119,7 @@ impl Recorder {
         self.after(marks, || Ok(()))
     }
 
-    /// Names the commands of `record` in the errors of a submission.
+    /// Names the commands of `record` in the errors of a submission, and in a trace.
     pub fn labelled<R>(&self, label: &str, record: impl FnOnce() -> Result<R>) -> Result<R> {
         let mut outer = self.doing("labelled", |draft| Ok(draft.label.replace(label.into())))?;
         let _undo = Undo(&self.recording, |draft| {
@@ -174,7 +174,7 @@ impl Recorder {
     }
 
     fn doing<R>(&self, operation: &str, change: impl FnOnce(&mut Draft) -> Result<R>) -> Result<R> {
-        self.executor().device().doing(operation, || self.recording.write(change))
+        self.recording.write(change).map_err(|error| error.during(operation, self.executor().id()))
     }
 
     fn nodes_of(&self, draft: &Draft, marks: &[Mark]) -> Result<Vec<usize>> {

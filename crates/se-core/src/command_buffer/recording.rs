@@ -8,8 +8,9 @@ use super::node::{Recorded, Work};
 use crate::command::Shape;
 use crate::memory::{ALIGNMENT, AllocOptions, Holding};
 use crate::order::Access;
+use crate::plugin::Dispatch;
 use crate::sync::Mutex;
-use crate::{Args, Buffer, Error, ErrorKind, Kernel, LaunchConfig, Result, Slice, Stream};
+use crate::{Args, Buffer, Error, ErrorKind, Kernel, LaunchConfig, Result, Slice, Stream, trace};
 
 pub(crate) struct Recording {
     pub(crate) id: u64,
@@ -42,6 +43,25 @@ impl Recording {
         draft.map(Draft::finish).ok_or_else(finished)
     }
 
+    /// The number that the next command of the open block will have.
+    #[cold]
+    pub(crate) fn position(&self) -> usize {
+        self.write(|draft| Ok(draft.block.nodes.len())).unwrap_or(0)
+    }
+
+    /// Tells that the commands from `first` on are those of one library call.
+    #[cold]
+    pub(crate) fn attribute(&self, first: usize, dispatch: Dispatch) {
+        if let Some(draft) = &mut *self.draft.lock() {
+            draft
+                .block
+                .nodes
+                .iter_mut()
+                .skip(first)
+                .for_each(|node| node.dispatch = Some(dispatch));
+        }
+    }
+
     /// Adds a command whose operands have been checked.
     ///
     /// # Safety
@@ -49,6 +69,8 @@ impl Recording {
     /// `args` are what `work` takes, in memory that the device can address.
     #[cold]
     pub(crate) unsafe fn add(&self, work: Work, args: &Args<'_>) -> Result<()> {
+        let config = if let Work::Launch(_, config) = &work { Some(config) } else { None };
+        trace::log_command(None, self.live.executor().id(), &work, config, args.raw());
         // A closure's destructor may call the library, so a refused one is dropped under no lock.
         let mut work = Some(work);
         self.write(|draft| {

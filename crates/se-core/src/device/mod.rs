@@ -23,6 +23,7 @@ use crate::memory::{ConstantState, Pool};
 use crate::order::Fleet;
 use crate::stream::StreamState;
 use crate::sync::Mutex;
+use crate::trace::Entered;
 use crate::weak_cache::WeakCache;
 use crate::{Error, ModuleSpec, Result};
 
@@ -126,7 +127,10 @@ impl Device {
     /// Runs the body of a public call, and names the call and this device in its error.
     #[inline]
     pub(crate) fn doing<T>(&self, operation: &str, body: impl FnOnce() -> Result<T>) -> Result<T> {
-        body().map_err(|error| error.during(operation, &self.id))
+        let call = Entered::call(&self.fleet.observers, operation, None);
+        let result = body().map_err(|error| error.during(operation, &self.id));
+        Entered::end(call, &result);
+        result
     }
 
     pub(crate) fn is_peer_enabled(&self, peer: &Arc<Self>) -> bool {

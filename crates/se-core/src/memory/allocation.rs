@@ -97,7 +97,10 @@ impl Drop for Allocation {
         let device = &self.device;
         match std::mem::replace(&mut self.source, Source::Nothing) {
             Source::Nothing | Source::Parameter(_) => {}
-            Source::Pool(block) => device.pool.free(block, stamps),
+            Source::Pool(block) => {
+                device.pool.free(block, stamps);
+                crate::trace::freed(device, self.space, self.bytes);
+            }
             Source::Allocator(loan) => loan.give_back(device, &stamps),
             Source::Vec(vec) => super::host_vec::give_back(self, vec, &stamps),
             Source::Owner(owner) => device.reaper.defer(stamps.ends().collect(), || drop(owner)),

@@ -6,12 +6,14 @@ use std::sync::atomic::Ordering;
 use super::{Point, Timeline, Wait};
 use crate::backend::Execution;
 use crate::sync::Mutex;
+use crate::trace::Observers;
 use crate::{DeviceId, Error, ErrorKind, Result, WaitMode};
 
 pub(crate) struct Fleet {
     pub(super) device: DeviceId,
     pub(super) execution: Execution,
     pub(super) wait_mode: WaitMode,
+    pub(crate) observers: Arc<Observers>,
     process: u32,
     state: Mutex<State>,
 }
@@ -28,7 +30,8 @@ struct State {
 
 impl Fleet {
     pub(crate) fn new(device: DeviceId, execution: Execution, wait_mode: WaitMode) -> Self {
-        Self { device, execution, wait_mode, process: std::process::id(), state: Mutex::default() }
+        let (observers, process) = (Arc::new(Observers::new(device.clone())), std::process::id());
+        Self { device, execution, wait_mode, observers, process, state: Mutex::default() }
     }
 
     /// Refuses to go on in a forked child, which has none of the threads that it would wait for.
@@ -50,6 +53,8 @@ impl Fleet {
     }
 
     pub(crate) fn leave(&self, timeline: &Arc<Timeline>) {
+        // Nobody can wait for it any more.
+        timeline.note_seen(timeline.enqueued());
         let mut state = self.state.lock();
         state.members.retain(|member| !Arc::ptr_eq(member, timeline));
         if let Some(error) = take_unreported(timeline) {

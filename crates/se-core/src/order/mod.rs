@@ -19,6 +19,7 @@ mod span_map;
 mod spin;
 mod stamp_lock;
 mod stamps;
+mod strict;
 mod timeline;
 mod wait;
 pub(crate) mod waiter;

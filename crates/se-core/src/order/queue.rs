@@ -146,6 +146,25 @@ impl Timeline {
         touches: &[T],
         after: Option<Dependency>,
     ) -> u64 {
+        // SAFETY: promised by the caller.
+        unsafe { self.submit_noting(op, args, touches, after, |_, _| {}) }
+    }
+
+    /// Like [`submit`](Self::submit). Under the queue's lock, `note` is given the command's number
+    /// and the waits that go before it.
+    ///
+    /// # Safety
+    ///
+    /// As for `submit`.
+    #[inline(always)]
+    pub(crate) unsafe fn submit_noting<T: Touch>(
+        self: &Arc<Self>,
+        op: impl FnOnce() -> Op,
+        args: RawArgs<'_>,
+        touches: &[T],
+        after: Option<Dependency>,
+        note: impl FnOnce(u64, &[Dependency]),
+    ) -> u64 {
         let mut waits = Dependencies::new();
         let mut state = self.queue.state.lock();
         let seq = self.queue.enqueued.load(Ordering::Relaxed) + 1;
@@ -157,6 +176,7 @@ impl Timeline {
         if !waits.is_empty() {
             state.drop_covered(&mut waits);
         }
+        note(seq, &waits);
         self.queue.enqueued.store(seq, Ordering::Release);
         if self.inline {
             self.push(state, op, args, &mut waits);

@@ -6,6 +6,7 @@ use super::{Dependency, Timeline, Wait};
 use crate::backend::{RawArgs, StreamBackend};
 use crate::command::{Callback, CommandList, Op};
 use crate::error::contain;
+use crate::trace;
 
 /// Whoever holds this is the only thread that gives the back end's stream any work.
 #[repr(align(128))] // It changes with every command, so it shares no cache line.
@@ -117,6 +118,10 @@ impl Issuer {
             if let Op::Callback(callback) = op {
                 return call_back(timeline, seq, callback);
             }
+            if let Op::Host(_) = op.untraced() {
+                // The step may tell other threads that the work before it has ended.
+                timeline.note_seen(seq - 1);
+            }
             if op.blocks() {
                 // Whoever needs the work so far must not have to wait for this as well.
                 timeline.fence(seq - 1);
@@ -130,8 +135,20 @@ impl Issuer {
         }
     }
 
-    /// A failed stream waits too: its skipped writes stand in for the stamps that they replaced.
     fn wait_for(&self, timeline: &Timeline, wait: &Dependency) -> (u64, u64) {
+        let track = &timeline.track;
+        if !(trace::is_on() && track.is_traced()) {
+            return self.order_after(timeline, wait);
+        }
+        let work = track.wait(timeline.progress.issued() + 1, &wait.point.timeline.track);
+        track.begin(Some(&*self.0));
+        let covered = self.order_after(timeline, wait);
+        track.end(Some(&*self.0), work);
+        covered
+    }
+
+    /// A failed stream waits too: its skipped writes stand in for the stamps that they replaced.
+    fn order_after(&self, timeline: &Timeline, wait: &Dependency) -> (u64, u64) {
         let (other, mut covered) = (&wait.point.timeline, wait.point.seq);
         let next = timeline.progress.issued() + 1;
         let on_device = timeline.shares_events_with(other);
@@ -178,5 +195,6 @@ fn call_back(timeline: &Timeline, seq: u64, callback: Callback) -> crate::Result
     if timeline.failed_at() <= seq {
         return Ok(());
     }
+    timeline.note_seen(seq - 1);
     callback()
 }

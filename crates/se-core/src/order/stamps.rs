@@ -41,7 +41,7 @@ impl Track {
 
     /// Drops what is complete, but for failed writes: those tell a reader of their error.
     fn prune(&mut self) {
-        let completed = self.timeline.completed();
+        let completed = self.timeline.forgettable();
         let failed_at = self.timeline.failed_at();
         self.writes.retain(|seq| seq > completed || seq >= failed_at);
         self.reads.retain(|seq| seq > completed);

@@ -1,16 +1,18 @@
 //! The state of one stream that outlives its handles, and points on it.
 
-use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
+use std::sync::{Arc, OnceLock};
 
 use crossbeam_utils::CachePadded;
 
 use super::fences::Fences;
 use super::progress::Progress;
 use super::queue::Queue;
+use super::strict::Ledger;
 use super::{Fleet, Wait};
 use crate::backend::{Execution, StreamBackend};
 use crate::sync::{AtomicU64, Mutex, Ordering};
+use crate::trace::{Entered, Track};
 use crate::{Error, ErrorKind, Result};
 
 pub(crate) struct Timeline {
@@ -34,6 +36,10 @@ pub(crate) struct Timeline {
     pub(super) reported: AtomicBool,
     /// Whether some allocation has many stamps of this stream that are not known to be complete.
     pub(super) crowded: AtomicBool,
+    /// Its name, and its work in a trace.
+    pub(crate) track: Arc<Track>,
+    /// Only on a device with strict order.
+    pub(super) ledger: OnceLock<Box<Ledger>>,
 }
 
 /// A command of a stream, and with it all before it. Number 0 is always complete.
@@ -60,14 +66,21 @@ impl Point {
     /// Waits for it on behalf of a public call.
     pub(crate) fn wait(&self, operation: &str, how: Wait) -> Result<()> {
         let timeline = &self.timeline;
-        timeline
-            .wait(self.seq, how)
-            .map_err(|error| error.during(operation, &timeline.fleet.device))
+        let call = Entered::call(&timeline.fleet.observers, operation, None);
+        let result = timeline.wait(self.seq, how);
+        let result = result.map_err(|error| error.during(operation, &timeline.fleet.device));
+        Entered::end(call, &result);
+        result
+    }
+
+    /// Like [`poll`](Self::poll), for the program, which may act on the answer.
+    pub(crate) fn poll_openly(&self) -> bool {
+        self.poll().then(|| self.timeline.note_seen(self.seq)).is_some()
     }
 
     /// Whether it has succeeded, or its error.
     pub(crate) fn status(&self) -> Result<bool> {
-        let complete = self.poll();
+        let complete = self.poll_openly();
         self.timeline.check(self.seq).map(|()| complete)
     }
 }
@@ -82,9 +95,10 @@ impl Timeline {
     /// A timeline whose thread the caller starts, to run [`serve`](Self::serve).
     pub(crate) fn new(fleet: &Arc<Fleet>, backend: Arc<dyn StreamBackend>) -> Arc<Self> {
         static IDS: std::sync::atomic::AtomicU64 = std::sync::atomic::AtomicU64::new(1);
+        let inline = fleet.execution == Execution::Inline;
         let timeline = Arc::new(Self {
             id: IDS.fetch_add(1, Ordering::Relaxed),
-            inline: fleet.execution == Execution::Inline,
+            inline,
             fleet: fleet.clone(),
             queue: CachePadded::new(Queue::new(backend.clone())),
             progress: CachePadded::new(Progress::new()),
@@ -94,6 +108,8 @@ impl Timeline {
             blocked_on: Mutex::default(),
             reported: AtomicBool::new(false),
             crowded: AtomicBool::new(false),
+            track: Arc::new(Track::new(fleet.observers.clone(), !inline)),
+            ledger: OnceLock::new(),
         });
         fleet.join(&timeline);
         timeline
@@ -131,7 +147,7 @@ impl Timeline {
 
     /// Whether `seq` is known to be complete, and `needed` to have succeeded.
     pub(super) fn is_settled(&self, seq: u64, needed: u64) -> bool {
-        self.completed() >= seq && self.failed_at() > needed
+        self.forgettable() >= seq && self.failed_at() > needed
     }
 
     /// The stream's first error, if any command has failed.

@@ -51,6 +51,7 @@ impl Timeline {
         if !self.await_device(seq, how.deadline) {
             return Err(self.timeout(seq));
         }
+        self.note_seen(seq);
         self.check(how.needed.min(seq))
     }
 

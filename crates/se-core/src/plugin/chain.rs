@@ -9,7 +9,7 @@ use super::PluginInfo;
 use super::plans::PlanCache;
 use super::registry::Factory;
 use crate::sync::Mutex;
-use crate::{Error, ErrorKind, Executor, Result};
+use crate::{Error, ErrorKind, Executor, Result, trace};
 
 struct Link<P: ?Sized> {
     factory: Arc<Factory<P>>,
@@ -29,7 +29,7 @@ impl<P: ?Sized> Link<P> {
         if let Some(made) = self.made.get() {
             return Ok(made);
         }
-        match (self.factory.make)(executor) {
+        match trace::unreported(|| (self.factory.make)(executor)) {
             Err(e) if !matches!(e.kind(), ErrorKind::Unsupported | ErrorKind::Unavailable) => {
                 Err(e)
             }

@@ -66,7 +66,7 @@ impl Stream {
         replaceable: bool,
     ) -> Result<Holding> {
         let (device, AllocOptions { space, alignment, retry }) = (self.device(), *options);
-        device.doing("alloc", || {
+        self.doing("alloc", || {
             space.capability().map_or(Ok(()), |capability| device.require(capability))?;
             if !alignment.is_power_of_two() || alignment > MAX_ALIGNMENT {
                 let message =
@@ -99,6 +99,7 @@ impl Stream {
             let mut allocation =
                 Allocation::new(device, space, block.ptr(), bytes, Source::Pool(block));
             allocation.stamps = StampLock::new(stamps);
+            crate::trace::allocated(device, space, bytes);
             Ok(allocation.into())
         })
     }

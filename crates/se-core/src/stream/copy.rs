@@ -56,7 +56,7 @@ impl Stream {
         pitch: Option<Pitch>,
         between_devices: bool,
     ) -> Result<()> {
-        self.device().doing(operation, || {
+        self.doing(operation, || {
             for (name, side) in
                 [("the source", src.allocation), ("the destination", dst.allocation)]
             {
@@ -76,6 +76,7 @@ impl Stream {
             }
             let mut args = Args::new();
             args.read(src).buffer(dst, layout.dst_access);
+            self.check_order(&args.uses)?;
             // SAFETY: the shape fits both operands, which the platform can address and are disjoint.
             unsafe {
                 match self.recording() {

@@ -53,7 +53,7 @@ impl Stream {
     /// stays usable.
     pub fn download<'a, T: Pod>(&self, src: impl Into<Slice<'a, T>>) -> Result<Vec<T>> {
         let src = src.into();
-        self.device().doing("download", || {
+        self.doing("download", || {
             let mut vec = try_vec::<T>(src.len())?;
             let dst = std::ptr::slice_from_raw_parts_mut(vec.as_mut_ptr(), src.len());
             // SAFETY: the vector has room for them all, and a download that succeeds writes them all.
@@ -72,7 +72,7 @@ impl Stream {
         dst: &mut [T],
     ) -> Result<()> {
         // SAFETY: `dst` is borrowed for the call.
-        self.device().doing("download", || unsafe { self.download_now(src.into(), dst, None) })
+        self.doing("download", || unsafe { self.download_now(src.into(), dst, None) })
     }
 
     /// Like [`download_into`](Self::download_into), for a rectangle.
@@ -84,7 +84,7 @@ impl Stream {
     ) -> Result<()> {
         // SAFETY: `dst` is borrowed for the call.
         let download = || unsafe { self.download_now(src.into(), dst, Some(pitch)) };
-        self.device().doing("download_2d", download)
+        self.doing("download_2d", download)
     }
 
     /// Enqueues a download and returns at once.
@@ -96,7 +96,7 @@ impl Stream {
         src: impl Into<Slice<'a, T>>,
     ) -> Result<Download<T>> {
         let src = src.into();
-        self.device().doing("download", || {
+        self.doing("download", || {
             let mut vec = try_vec::<T>(src.len())?;
             let dst = std::ptr::slice_from_raw_parts_mut(vec.as_mut_ptr(), src.len());
             // SAFETY: the vector has room for them all, and its memory stays where it is.
@@ -124,6 +124,7 @@ impl Stream {
         done.inspect_err(|_| point.timeline.rouse())?;
         // The bytes have arrived, so all the work before them has ended.
         point.timeline.note_complete(point.seq);
+        point.timeline.note_seen(point.seq);
         point.timeline.check(point.seq)
     }
 
@@ -144,6 +145,7 @@ impl Stream {
             return Ok((None, self.end()));
         };
         let src = src.slice(..layout.src_len)?;
+        self.check_order(&Args::new().read(src).uses)?;
         if owner.is_none() {
             // The caller is about to block anyway. Waiting here for the other streams' writes
             // hands it their failure without poisoning this stream.

@@ -57,7 +57,7 @@ impl Stream {
     /// the earlier point.
     pub fn record(&self, event: &Event) -> Result<()> {
         self.check_live("record")?;
-        let point = self.fence();
+        let point = self.doing("record", || Ok(self.fence()))?;
         *event.0.lock() = Some(point);
         Ok(())
     }

@@ -56,7 +56,7 @@ impl Stream {
     ///
     /// Each byte of it has been written at some time, or is written before it is next read.
     pub unsafe fn discard<'a, T: Pod>(&self, range: impl Into<SliceMut<'a, T>>) -> Result<()> {
-        self.device().doing("discard", || {
+        self.doing("discard", || {
             let mut args = Args::new();
             self.check_devices(args.buffer::<T>(range.into().into(), Access::Overwrite))?;
             // SAFETY: the command does nothing.
@@ -72,7 +72,7 @@ impl Stream {
 
     /// `dst` came from a `SliceMut`.
     fn fill_as(&self, operation: &str, dst: Slice<'_, u8>, pattern: Fill) -> Result<()> {
-        self.device().doing(operation, || {
+        self.doing(operation, || {
             let mut args = Args::new();
             args.buffer(dst, Access::Overwrite);
             self.check_devices(&args)?;

@@ -6,6 +6,7 @@ use super::Stream;
 use crate::backend::Operation;
 use crate::command::{KernelRef, Op};
 use crate::command_buffer::Work;
+use crate::trace::{self, Entered};
 use crate::{Args, Error, Kernel, LaunchConfig, Result};
 
 impl Stream {
@@ -21,7 +22,9 @@ impl Stream {
         if !kernel.is_safe() {
             let error = Error::invalid("its indexing can't be checked")
                 .with_help("use the unsafe `launch`, or give it only slice and value parameters");
-            return Err(self.launch_error(kernel, error));
+            let refused = Err(self.launch_error(kernel, error));
+            Entered::end(Entered::launch(self, kernel), &refused);
+            return refused;
         }
         // SAFETY: the back end promises that no launch which matches the signature can go wrong.
         unsafe { self.launch(kernel, config, args) }
@@ -43,15 +46,38 @@ impl Stream {
         config: impl Into<LaunchConfig>,
         args: &Args<'_>,
     ) -> Result<()> {
+        let config = config.into();
+        if trace::is_on() {
+            // SAFETY: promised by the caller.
+            return unsafe { self.launch_observed(kernel, &config, args) };
+        }
         // SAFETY: promised by the caller.
-        unsafe { self.launch_as(kernel, &config.into(), args) }
+        unsafe { self.launch_as::<false>(kernel, &config, args) }
             .map_err(|error| self.launch_error(kernel, error))
     }
 
     /// # Safety
     ///
     /// As for [`launch`](Self::launch).
-    unsafe fn launch_as(
+    #[cold]
+    unsafe fn launch_observed(
+        &self,
+        kernel: &Kernel,
+        config: &LaunchConfig,
+        args: &Args<'_>,
+    ) -> Result<()> {
+        let call = Entered::launch(self, kernel);
+        // SAFETY: promised by the caller.
+        let result = unsafe { self.launch_as::<true>(kernel, config, args) };
+        let result = result.map_err(|error| self.launch_error(kernel, error));
+        Entered::end(call, &result);
+        result
+    }
+
+    /// # Safety
+    ///
+    /// As for [`launch`](Self::launch).
+    unsafe fn launch_as<const OBSERVED: bool>(
         &self,
         kernel: &Kernel,
         config: &LaunchConfig,
@@ -61,16 +87,23 @@ impl Stream {
             let message = format!("the kernel was loaded on {}", kernel.device().id);
             return Err(Error::invalid(message).with_help("load it on this stream's executor"));
         }
-        self.check_devices(args)?;
+        self.check_addresses(args)?;
         let loaded = kernel.loaded();
         loaded.check(config, args)?;
         if !config.is_empty() {
+            if OBSERVED {
+                self.check_order(&args.uses)?;
+                trace::log_occupancy(self, kernel, config);
+            }
             if let Some(recording) = self.recording() {
                 // SAFETY: it is checked, and the rest is promised by the caller.
                 return unsafe { recording.launch(kernel, config, args) };
             }
             // SAFETY: the module retires its kernels, and the rest is checked or promised.
-            unsafe { self.enqueue_with(|| Op::Launch(KernelRef::new(loaded), *config), args) };
+            unsafe {
+                let op = || Op::Launch(KernelRef::new(loaded), *config);
+                if OBSERVED { self.enqueue(op(), args) } else { self.enqueue_with(op, args) }
+            };
         }
         Ok(())
     }
@@ -86,14 +119,33 @@ impl Stream {
     ///
     /// The operation was written for this stream's platform and for these arguments.
     pub unsafe fn call(&self, operation: &Arc<dyn Operation>, args: &Args<'_>) -> Result<()> {
-        self.check_devices(args)
-            .map_err(|error| error.during(operation.name(), self.executor().id()))?;
+        if trace::is_on() {
+            // SAFETY: promised by the caller.
+            return self
+                .doing(operation.name(), || unsafe { self.call_as::<true>(operation, args) });
+        }
+        // SAFETY: promised by the caller.
+        unsafe { self.call_as::<false>(operation, args) }
+            .map_err(|error| error.during(operation.name(), self.executor().id()))
+    }
+
+    /// # Safety
+    ///
+    /// As for [`call`](Self::call).
+    #[inline]
+    unsafe fn call_as<const OBSERVED: bool>(
+        &self,
+        operation: &Arc<dyn Operation>,
+        args: &Args<'_>,
+    ) -> Result<()> {
+        if OBSERVED { self.check_devices(args) } else { self.check_addresses(args) }?;
         if let Some(recording) = self.recording() {
             // SAFETY: promised by the caller.
             return unsafe { recording.add(Work::Call(operation.clone()), args) };
         }
+        let op = || Op::Call(operation.clone());
         // SAFETY: promised by the caller.
-        unsafe { self.enqueue_with(|| Op::Call(operation.clone()), args) };
+        unsafe { if OBSERVED { self.enqueue(op(), args) } else { self.enqueue_with(op, args) } };
         Ok(())
     }
 }

@@ -6,6 +6,7 @@ mod download;
 mod event;
 mod fill;
 mod launch;
+mod observed;
 mod options;
 mod pitch;
 mod pool;
@@ -32,6 +33,7 @@ use crate::memory::Allocation;
 use crate::order::{Dependency, Point, Timeline};
 use crate::plugin::Dispatch;
 use crate::sync::Mutex;
+use crate::trace::Entered;
 use crate::{Args, Error, ErrorKind, Executor, Result};
 
 /// A queue of work that a device runs in order, beside the work of other streams.
@@ -93,6 +95,9 @@ impl Executor {
         self.device().doing("stream", || {
             let priority = options.priority.resolve(&self.stream_priorities());
             let lane = Lane::open(self.device(), priority, options.name.as_deref())?;
+            if options.has_automatic_waits && self.options().strict_order() {
+                lane.timeline.make_strict(true);
+            }
             Ok(Stream::new(self, lane, options.name.clone(), false))
         })
     }
@@ -115,6 +120,10 @@ impl Executor {
 
 impl Stream {
     fn new(executor: &Executor, lane: Lane, name: Option<String>, pooled: bool) -> Self {
+        lane.timeline.track.set_name(name.as_deref(), "stream");
+        if executor.options().strict_order() {
+            lane.timeline.make_strict(pooled);
+        }
         let (executor, last_dispatch) = (executor.clone(), Mutex::default());
         let state =
             Arc::new(StreamState { lane, executor, name, pooled, recording: None, last_dispatch });
@@ -193,10 +202,21 @@ impl Stream {
         operation: &'static str,
         body: impl FnOnce() -> Result<Option<(&'static str, &'static str)>>,
     ) -> Result<()> {
-        if let Some((plugin, algorithm)) = self.device().doing(operation, body)? {
-            let dispatch = Dispatch::new(operation, plugin, algorithm);
-            log::trace!("{dispatch} on {}", self.executor().id());
+        let call = Entered::library_call(self, operation);
+        let recorded = self.recording().map(|recording| (recording, recording.position()));
+        let taken = body().map_err(|error| error.during(operation, self.executor().id()));
+        let dispatch = taken.as_ref().ok().and_then(|taken| *taken);
+        let dispatch =
+            dispatch.map(|(plugin, algorithm)| Dispatch::new(operation, plugin, algorithm));
+        if let Some(call) = call {
+            call.end_with(dispatch, taken.as_ref().err());
+        }
+        taken?;
+        if let Some(dispatch) = dispatch {
             *self.0.last_dispatch.lock() = Some(dispatch);
+            if let Some((recording, first)) = recorded {
+                recording.attribute(first, dispatch);
+            }
         }
         Ok(())
     }
@@ -216,9 +236,15 @@ impl Stream {
         self.timeline().end()
     }
 
-    /// Checks that this device can address every buffer of `args`.
+    /// Checks that this device can address every buffer of `args`, and that strict order allows it.
     #[inline]
     pub(crate) fn check_devices(&self, args: &Args<'_>) -> Result<()> {
+        self.check_addresses(args)?;
+        self.check_order(&args.uses)
+    }
+
+    #[inline]
+    fn check_addresses(&self, args: &Args<'_>) -> Result<()> {
         args.uses.iter().try_for_each(|used| self.check_device("a buffer", used.allocation))
     }
 
@@ -261,10 +287,16 @@ impl Stream {
     /// `args` are what `op` takes, in memory that the command can address.
     pub(crate) unsafe fn enqueue(&self, op: Op, args: &Args<'_>) -> u64 {
         // SAFETY: promised by the caller.
-        unsafe { self.enqueue_with(|| op, args) }
+        unsafe {
+            match self.is_observed() {
+                true => self.enqueue_observed(op, args.raw(), &args.uses, None),
+                false => self.enqueue_with(|| op, args),
+            }
+        }
     }
 
-    /// [`enqueue`](Self::enqueue) for the commands whose every nanosecond counts.
+    /// [`enqueue`](Self::enqueue) for the commands whose every nanosecond counts, on a stream that
+    /// is not observed.
     ///
     /// # Safety
     ///
@@ -279,7 +311,12 @@ impl Stream {
     fn enqueue_bare(&self, op: Op, after: Option<Dependency>) -> u64 {
         let args = Args::new();
         // SAFETY: a handle keeps the timeline open, and any other command fails for lack of operands.
-        unsafe { self.timeline().submit::<Use<'_>>(|| op, args.raw(), &[], after) }
+        unsafe {
+            match self.is_observed() {
+                true => self.enqueue_observed(op, args.raw(), &[], after),
+                false => self.timeline().submit::<Use<'_>>(|| op, args.raw(), &[], after),
+            }
+        }
     }
 }
 

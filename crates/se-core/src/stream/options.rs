@@ -41,6 +41,7 @@ impl From<i32> for Priority {
 pub struct StreamOptions {
     pub(super) name: Option<String>,
     pub(super) priority: Priority,
+    pub(super) has_automatic_waits: bool,
 }
 
 impl StreamOptions {
@@ -59,5 +60,12 @@ impl StreamOptions {
     #[must_use]
     pub fn with_priority(self, priority: impl Into<Priority>) -> Self {
         Self { priority: priority.into(), ..self }
+    }
+
+    /// Exempts the stream from [strict order](crate::DeviceOptions::with_strict_order), as pooled
+    /// streams are: waits are inserted on it, and for its work. It is for a library's own streams.
+    #[must_use]
+    pub fn with_automatic_waits(self) -> Self {
+        Self { has_automatic_waits: true, ..self }
     }
 }

@@ -52,6 +52,7 @@ impl Executor {
             let priority = priority.into().resolve(&self.stream_priorities());
             let idle = self.0.idle_streams.take(priority);
             let lane = idle.map_or_else(|| Lane::open(self.device(), priority, None), Ok)?;
+            lane.timeline.track.set_name(None, "pooled stream");
             Ok(Stream::new(self, lane, None, true))
         })
     }

@@ -27,11 +27,13 @@ pub struct Timer {
 impl Stream {
     /// Starts timing the work that is enqueued from now on.
     pub fn start_timer(&self) -> Result<Timer> {
-        self.check_live("start_timer")?;
-        self.device().doing("start_timer", || self.device().require(Capability::Timers))?;
-        let cell = TimerCell::default();
-        self.enqueue_bare(Op::StartTimer(cell.clone()), None);
-        Ok(Timer { stream: self.clone(), cell, stopped: None })
+        self.doing("start_timer", || {
+            self.check_live("start_timer")?;
+            self.device().require(Capability::Timers)?;
+            let cell = TimerCell::default();
+            self.enqueue_bare(Op::StartTimer(cell.clone()), None);
+            Ok(Timer { stream: self.clone(), cell, stopped: None })
+        })
     }
 }
 
@@ -43,10 +45,13 @@ impl Timer {
 
     /// Ends the span if it is open, waits for its work, and tells its length.
     pub fn elapsed(&mut self) -> Result<Duration> {
-        self.end().wait("timer", Wait::HELPING)?;
-        self.stream.device().doing("timer", || match &*self.cell.lock() {
-            Some(timer) => timer.elapsed(),
-            None => Err(Error::new(ErrorKind::Internal, "the timer never started")),
+        let end = self.end().clone();
+        self.stream.doing("timer", || {
+            end.wait("timer", Wait::HELPING)?;
+            match &*self.cell.lock() {
+                Some(timer) => timer.elapsed(),
+                None => Err(Error::new(ErrorKind::Internal, "the timer never started")),
+            }
         })
     }
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::{Pitch, Stream};
-use crate::command::{Direction, Op, Transfer};
+use crate::command::{Direction, Op, Transfer, Use};
 use crate::order::{Access, Wait};
 use crate::{Args, Buffer, Executor, Pod, Result, Slice, SliceMut};
 
@@ -66,7 +66,7 @@ impl Stream {
         dst: Slice<'_, T>,
         pitch: Option<Pitch>,
     ) -> Result<()> {
-        self.device().doing(operation, || {
+        self.doing(operation, || {
             self.check_device("the destination", dst.allocation)?;
             let pitch = pitch.map_or_else(|| Pitch::whole(src.len(), dst.len()), Ok)?;
             let Some(layout) = pitch.check(size_of::<T>(), src.len(), dst.len())? else {
@@ -80,6 +80,8 @@ impl Stream {
                     recording.upload(src, dst.bytes(), shape, layout.dst_access)
                 };
             }
+            let (allocation, span, access) = (dst.allocation, dst.span(), layout.dst_access);
+            self.check_order(&[Use { allocation, span, access }])?;
             let mut args = Args::new();
             if shape.rows == 1 && shape.width <= INLINE {
                 // SAFETY: the shape fits the source, and is as large as the destination.

@@ -24,12 +24,12 @@ impl Stream {
     fn wait_as(&self, how: Wait) -> Result<()> {
         self.check_live("wait")?;
         let timeline = self.timeline();
-        self.device().doing("wait", || timeline.wait(timeline.enqueued(), how))
+        self.doing("wait", || timeline.wait(timeline.enqueued(), how))
     }
 
     /// Whether all work enqueued so far has ended or been skipped.
     pub fn is_idle(&self) -> bool {
-        self.timeline().poll(self.timeline().enqueued())
+        self.end().poll_openly()
     }
 
     /// The error that poisoned the stream, if it is known by now. This does not block.
@@ -42,18 +42,22 @@ impl Stream {
     /// after that. `other` may be on any device. If that work fails, this stream is poisoned too.
     pub fn wait_for_stream(&self, other: &Self) -> Result<()> {
         self.check_live("wait_for_stream").and(other.check_live("wait_for_stream"))?;
-        self.wait_for(other.end().into());
-        Ok(())
+        self.doing("wait_for_stream", || {
+            self.wait_for(other.end().into());
+            Ok(())
+        })
     }
 
     /// Makes later work wait for the point at which `event` was last recorded, if it ever was.
     /// If the work before that point fails, this stream is poisoned too.
     pub fn wait_for_event(&self, event: &Event) -> Result<()> {
         self.check_live("wait_for_event")?;
-        if let Some(point) = event.point() {
-            self.wait_for(point.into());
-        }
-        Ok(())
+        self.doing("wait_for_event", || {
+            if let Some(point) = event.point() {
+                self.wait_for(point.into());
+            }
+            Ok(())
+        })
     }
 
     pub(crate) fn wait_for(&self, dependency: Dependency) {
@@ -69,7 +73,9 @@ impl Stream {
     /// to this stream, is an error.
     pub fn callback(&self, callback: impl FnOnce() -> Result<()> + Send + 'static) -> Result<()> {
         self.check_live("callback")?;
-        self.enqueue_bare(Op::Callback(Box::new(callback)), None);
-        Ok(())
+        self.doing("callback", || {
+            self.enqueue_bare(Op::Callback(Box::new(callback)), None);
+            Ok(())
+        })
     }
 }

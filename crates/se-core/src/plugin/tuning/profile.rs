@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::numbers::{agree, random_operand};
 use super::{Candidate, Contest};
-use crate::{Buffer, Error, ErrorKind, Executor, Result};
+use crate::{Buffer, Error, ErrorKind, Executor, Result, Stream, StreamOptions};
 
 /// The timed samples of a candidate, unless it is slow.
 const SAMPLES: usize = 5;
@@ -46,7 +46,7 @@ struct Answer {
 /// counts as right; where two results tie, none does.
 pub fn profile(executor: &Executor, contest: &mut dyn Contest) -> Result<Vec<Timing>> {
     let (dtype, len) = contest.output();
-    let initial = random_operand(&executor.stream()?, dtype, len, 0)?;
+    let initial = random_operand(&own_stream(executor)?, dtype, len, 0)?;
     let (mut timings, mut answers) = (Vec::new(), Vec::<Answer>::new());
     for (index, candidate) in contest.candidates().into_iter().enumerate() {
         let time = match measure(executor, contest, index, &initial) {
@@ -75,6 +75,10 @@ pub fn profile(executor: &Executor, contest: &mut dyn Contest) -> Result<Vec<Tim
     Ok(timings)
 }
 
+fn own_stream(executor: &Executor) -> Result<Stream> {
+    executor.stream_with(&StreamOptions::new().with_name("tuning").with_automatic_waits())
+}
+
 /// The least time for a run, and the result of the first.
 fn measure(
     executor: &Executor,
@@ -82,7 +86,7 @@ fn measure(
     index: usize,
     initial: &Buffer<u8>,
 ) -> Result<(Duration, Vec<u8>)> {
-    let stream = executor.stream()?;
+    let stream = own_stream(executor)?;
     let mut output = stream.alloc::<u8>(initial.len())?;
     stream.copy(initial, &mut output)?;
     contest.run(index, &stream, output.as_slice_mut())?;
