@@ -4,6 +4,7 @@
 //! dependencies so that it shares no code with what it is used to test. Nothing public is generic,
 //! since generic code would be compiled with its caller's settings: element types are values.
 
+pub mod collective;
 pub mod fourier;
 mod matrix;
 pub mod neural;

@@ -18,7 +18,7 @@ thread_local! {
 }
 
 /// Lends `text` to C until this thread's next answer.
-fn answer(text: Option<String>) -> *const c_char {
+pub(crate) fn answer(text: Option<String>) -> *const c_char {
     let Some(text) = text else { return ptr::null() };
     ANSWER.set(CString::new(text.replace('\0', " ")).unwrap_or_default());
     ANSWER.with_borrow(|answer| answer.as_ptr())
@@ -27,12 +27,13 @@ fn answer(text: Option<String>) -> *const c_char {
 /// The address of a vendor's function, or null. The libraries with the vendors' names ask for it.
 ///
 /// # Safety
-/// `name` must be a C string.
+/// Both must be C strings.
 #[unsafe(no_mangle)]
-unsafe extern "C" fn se_sim_symbol(name: *const c_char) -> *const () {
-    // SAFETY: the caller vouches for it. Nothing here allocates, since the linker may be calling.
-    let name = unsafe { std::ffi::CStr::from_ptr(name) }.to_bytes();
-    let mut symbols = LIBRARIES.iter().flat_map(|library| library.symbols(&[]));
+unsafe extern "C" fn se_sim_symbol(stem: *const c_char, name: *const c_char) -> *const () {
+    // SAFETY: the caller vouches for both. Nothing here allocates, since the linker may be calling.
+    let [stem, name] = [stem, name].map(|it| unsafe { std::ffi::CStr::from_ptr(it) }.to_bytes());
+    let libraries = LIBRARIES.iter().filter(|library| library.stem.as_bytes() == stem);
+    let mut symbols = libraries.flat_map(|library| library.symbols(&[]));
     symbols
         .find(|(symbol, _)| symbol.as_bytes() == name)
         .map_or(ptr::null(), |(_, address)| address)

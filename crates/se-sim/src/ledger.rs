@@ -104,7 +104,8 @@ pub(crate) fn account(name: &'static str, body: impl FnOnce() -> Outcome) -> Res
         Some(code) => {
             // Nobody can recover from a release that did nothing, so the failure comes after it,
             // as when a real driver reports an earlier error there.
-            let releases = ["Free", "estroy", "Release", "Unload", "Unregister", "PopCurrent"];
+            let releases =
+                ["Free", "estroy", "Abort", "Release", "Unload", "Unregister", "PopCurrent"];
             if releases.iter().any(|word| name.contains(word)) {
                 drop(body());
             }

@@ -69,6 +69,7 @@ pub(crate) const LIBRARIES: &[Library] = &[
             cuda::cudnn::recurrent::SYMBOLS,
         ],
     },
+    Library { stem: "nccl", major: |_| 2, lists: &[cuda::nccl::SYMBOLS] },
     Library {
         stem: "amdhip64",
         major: |s| s.hip_version.0,
@@ -111,6 +112,7 @@ pub(crate) const LIBRARIES: &[Library] = &[
             hip::miopen::recurrent::SYMBOLS,
         ],
     },
+    Library { stem: "rccl", major: |_| 1, lists: &[hip::rccl::SYMBOLS] },
 ];
 
 impl Library {
@@ -134,8 +136,10 @@ pub(crate) fn is_function(name: &str) -> bool {
 
 #[cfg(test)]
 mod tests {
-    use se_cuda_sys::{cublas, cublaslt, cudnn, cufft, curand, cusolver, driver, nvml, nvrtc};
-    use se_rocm_sys::{hip, hiprtc, miopen, rocblas, rocfft, rocrand, rocsolver};
+    use se_cuda_sys::{
+        cublas, cublaslt, cudnn, cufft, curand, cusolver, driver, nccl, nvml, nvrtc,
+    };
+    use se_rocm_sys::{hip, hiprtc, miopen, rccl, rocblas, rocfft, rocrand, rocsolver};
 
     use super::*;
 
@@ -151,6 +155,7 @@ mod tests {
             cufft::Api::SYMBOLS,
             curand::Api::SYMBOLS,
             cudnn::Api::SYMBOLS,
+            nccl::Api::SYMBOLS,
             hip::Api::SYMBOLS,
             hiprtc::Api::SYMBOLS,
             rocblas::Api::SYMBOLS,
@@ -158,6 +163,7 @@ mod tests {
             rocfft::Api::SYMBOLS,
             rocrand::Api::SYMBOLS,
             miopen::Api::SYMBOLS,
+            rccl::Api::SYMBOLS,
         ];
         assert_eq!(bindings.len(), LIBRARIES.len());
         for (library, bound) in LIBRARIES.iter().zip(bindings) {

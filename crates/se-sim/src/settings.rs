@@ -29,6 +29,8 @@ pub(crate) struct Settings {
     pub(crate) seed: u64,
     /// How long work stays queued while nobody waits for it.
     pub(crate) lag: Duration,
+    /// How long a blocking call of NCCL or RCCL waits before that counts as a hang.
+    pub(crate) patience: Duration,
     pub(crate) devices: usize,
     /// Bytes on each device.
     pub(crate) memory: usize,
@@ -58,6 +60,7 @@ impl Default for Settings {
         Self {
             seed: 0,
             lag: Duration::from_millis(5),
+            patience: Duration::from_secs(60),
             devices: 2,
             memory: 8 << 30,
             has_peer_access: true,
@@ -87,6 +90,7 @@ impl Settings {
         match name {
             "seed" => self.seed = number(value)?,
             "lag_ms" => self.lag = Duration::from_millis(number::<u32>(value)?.into()),
+            "patience_ms" => self.patience = Duration::from_millis(number::<u32>(value)?.into()),
             "devices" => self.devices = number::<u8>(value)?.into(),
             "memory_mb" => self.memory = (number::<u32>(value)? as usize) << 20,
             "clock_khz" => self.clock_khz = Some(number(value)?),

@@ -11,6 +11,7 @@ pub(crate) mod device;
 pub(crate) mod graph;
 pub(crate) mod kernel;
 pub(crate) mod memory;
+pub(crate) mod nccl;
 pub(crate) mod nvml;
 pub(crate) mod nvrtc;
 pub(crate) mod stream;

@@ -6,6 +6,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::thread::ThreadId;
 
 use super::hardware::Device;
+use super::library::collective::launch::Turns;
 use super::{Driver, Id, Session, Vendor};
 use crate::ledger;
 use crate::refusal::{Outcome, Refusal, refusal, require, undefined};
@@ -20,6 +21,7 @@ pub(crate) struct Context {
     pub(super) peers: BTreeSet<Id>,
     pub(super) null_stream: Id,
     pub(super) thread_streams: HashMap<ThreadId, Id>,
+    pub(super) turns: Turns,
     /// Settings that can be read back and change nothing.
     hints: BTreeMap<Hint, usize>,
 }
@@ -209,6 +211,7 @@ impl Session {
             peers: BTreeSet::new(),
             null_stream: self.add_default_stream(id),
             thread_streams: HashMap::new(),
+            turns: Turns::default(),
             hints: BTreeMap::new(),
         };
         self.contexts.insert(id, context);

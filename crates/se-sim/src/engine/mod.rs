@@ -65,6 +65,7 @@ pub(crate) struct Machine {
     modules: BTreeMap<Id, module::Module>,
     functions: BTreeMap<Id, module::Function>,
     handles: BTreeMap<Id, library::Handle>,
+    communicators: library::collective::Communicators,
     graphs: graph::Graphs,
     memory: memory::AddressSpace,
     schedule: schedule::Schedule,
@@ -175,9 +176,12 @@ fn watch_process() {
     extern "C" fn at_exit() {
         NVIDIA.shut_down();
         AMD.shut_down();
+        if [&NVIDIA, &AMD].iter().all(|driver| !driver.is_forked.load(Ordering::Relaxed)) {
+            library::collective::link::leave_all();
+        }
     }
     static ONCE: Once = Once::new();
-    // SAFETY: the handlers touch only atomics, and the library is never unloaded.
+    // SAFETY: a child's handlers touch only atomics, and the library is never unloaded.
     ONCE.call_once(|| unsafe {
         libc::pthread_atfork(None, None, Some(in_child));
         libc::atexit(at_exit);

@@ -9,12 +9,13 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use super::memory::Use;
-use super::stream::{Action, Operation, Point};
+use super::stream::{Action, Gate, Operation, Point};
 use super::{IS_IN_CALLBACK, Id, Session};
 use crate::ledger::{self, ledger};
 use crate::refusal::{Outcome, Refusal, refusal, undefined};
 use crate::settings::Settings;
 
+/// There is also one for each device, where a graph may wait for the others.
 const WORKERS: usize = 4;
 const OVERTAKE_AFTER: Duration = Duration::from_millis(50);
 /// Kernels keep their local variables on the worker's stack.
@@ -48,7 +49,7 @@ impl Session {
     pub(super) fn start_workers(&mut self, settings: &Settings) -> Outcome {
         self.reschedule(settings);
         let driver = self.driver;
-        for _ in 0..WORKERS {
+        for _ in 0..WORKERS + self.devices.len() {
             let builder = thread::Builder::new().name("se-sim".into()).stack_size(STACK_BYTES);
             let worker = builder.spawn(move || driver.lock().work());
             worker.map_err(|cause| refusal!(OutOfMemory, "cannot start a thread: {cause}"))?;
@@ -78,18 +79,25 @@ impl Session {
 
     /// Blocks until every point is reached. Anything may have changed when it returns.
     pub(super) fn wait(&mut self, points: &[Point]) {
+        self.wait_at_most(points, Duration::MAX);
+    }
+
+    /// Gives up after `limit`, and tells whether they were reached.
+    pub(super) fn wait_at_most(&mut self, points: &[Point], limit: Duration) -> bool {
         let is_done = |session: &Self| points.iter().all(|&point| session.is_reached(point));
         if is_done(self) {
-            return;
+            return true;
         }
         ledger().waits += 1;
         self.schedule.awaited.extend(points);
         self.forget_reached();
         self.driver.work.notify_one();
-        while !is_done(self) {
-            let guard = self.guard.take().map(|guard| self.driver.progress.wait(guard));
-            self.guard = guard.map(|guard| guard.unwrap_or_else(PoisonError::into_inner));
+        let start = Instant::now();
+        while let Some(left) = limit.checked_sub(start.elapsed()).filter(|_| !is_done(self)) {
+            let guard = self.guard.take().map(|it| self.driver.progress.wait_timeout(it, left));
+            self.guard = guard.map(|guard| guard.unwrap_or_else(PoisonError::into_inner).0);
         }
+        is_done(self)
     }
 
     /// Tells whether every point is reached, and otherwise lets a little work run.
@@ -144,6 +152,7 @@ impl Session {
                 && match &operation.action {
                     Action::Host(_) => !schedule.is_in_host_function,
                     Action::Until(is_open) => self.check_health(context).is_err() || is_open(),
+                    Action::Collective(gate, _) => self.can_pass(context, &operation.uses, gate),
                     _ => true,
                 }
         };
@@ -179,6 +188,12 @@ impl Session {
         };
         let chosen = favorite.filter(|_| !is_fair).or_else(|| schedule.random.choice(&ready));
         chosen.map(|&(id, _)| id)
+    }
+
+    /// Whether a collective has met its peers, or will fault.
+    fn can_pass(&self, context: Id, uses: &[Use], gate: &Gate) -> bool {
+        let is_doomed = uses.iter().any(|used| used.region.is_released());
+        is_doomed || self.check_health(context).is_err() || gate()
     }
 
     fn run_next(&mut self, id: Id) {
@@ -246,6 +261,15 @@ impl Session {
                 }
                 self.unlocked(|| work())?;
                 uses.iter().try_for_each(|used| used.region.check_guards())?;
+            }
+            Action::Collective(gate, work) => {
+                // Only a node can get here before its peers.
+                while !self.can_pass(context, uses, gate) {
+                    self.schedule.busy_since = None;
+                    self.driver.work.notify_one();
+                    self.unlocked(|| thread::sleep(Duration::from_millis(1)));
+                }
+                self.run(context, uses, &Action::Device(work.clone()))?;
             }
             Action::Graph(plan) if fault.is_none() => self.run_graph(context, plan)?,
             Action::Free(address) => self.memory.release(*address),

@@ -48,6 +48,8 @@ pub(super) struct Operation {
 }
 
 pub(super) type DeviceWork = Arc<dyn Fn() -> Outcome + Send + Sync>;
+/// Begins work that needs other devices, and tells whether it can end.
+pub(super) type Gate = Arc<dyn Fn() -> bool + Send + Sync>;
 pub(crate) type HostWork = Arc<dyn Fn(Option<Code>) + Send + Sync>;
 
 pub(super) enum Action {
@@ -55,6 +57,8 @@ pub(super) enum Action {
     Nothing,
     /// Runs on the device. An error is a fault.
     Device(DeviceWork),
+    /// Does so once other devices have done their part.
+    Collective(Gate, DeviceWork),
     /// Runs on the callback thread, and is told of the context's fault.
     Host(HostWork),
     /// Runs a launch of a graph.
@@ -71,6 +75,15 @@ pub(super) struct Event {
     recording: Option<(Point, Arc<OnceLock<Instant>>)>,
     /// Takes the place of that, if it was last recorded in a capture.
     mark: Option<Mark>,
+}
+
+impl Action {
+    pub(super) fn has_collective(&self) -> bool {
+        match self {
+            Self::Graph(plan) => plan.has_collective(),
+            _ => matches!(self, Self::Collective(..)),
+        }
+    }
 }
 
 impl Stream {
@@ -220,6 +233,10 @@ impl Session {
         if is_idle() && !matches!(action, Action::Host(_) | Action::Free(_)) {
             return Ok(Point { stream: id, count: stream.enqueued });
         }
+        let (context, end) = (stream.context, Point { stream: id, count: stream.enqueued + 1 });
+        if action.has_collective() {
+            after.extend(self.context_mut(context)?.turns.queued.replace(end));
+        }
         after.extend(self.implicit_predecessors(id));
         let call = ledger::current_call();
         let operation = Operation { call, enqueued_at: Instant::now(), after, uses, action };
@@ -227,9 +244,8 @@ impl Session {
         let stream = self.streams.get_mut(&id).ok_or_else(|| stale("stream", id))?;
         stream.queue.push_back(operation);
         stream.enqueued += 1;
-        let count = stream.enqueued;
         self.ensure_watcher();
-        Ok(Point { stream: id, count })
+        Ok(end)
     }
 
     /// Queues a callback, which cannot be captured. It is told of a fault.

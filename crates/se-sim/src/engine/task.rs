@@ -6,7 +6,7 @@ use std::sync::{Arc, Weak};
 
 use super::launch::Kernel;
 use super::memory::{Region, Space, Use};
-use super::stream::{Action, DeviceWork, HostWork, Point};
+use super::stream::{Action, DeviceWork, Gate, HostWork, Point};
 use super::{Id, Session};
 use crate::refusal::{Outcome, Refusal, refusal, undefined};
 
@@ -25,6 +25,7 @@ pub(crate) struct Work {
     pub(super) form: Form,
     uses: Vec<(Weak<Region>, Range<usize>, bool)>,
     run: DeviceWork,
+    gate: Option<Gate>,
 }
 
 /// The kind of some memory and its context, or none if it is pageable.
@@ -60,7 +61,13 @@ impl Task {
 
     pub(super) fn work(form: Form, uses: Vec<Use>, run: DeviceWork) -> Self {
         let weaken = |used: Use| (Arc::downgrade(&used.region), used.bytes, used.is_write);
-        Self::Work(Work { form, uses: uses.into_iter().map(weaken).collect(), run })
+        Self::Work(Work { form, uses: uses.into_iter().map(weaken).collect(), run, gate: None })
+    }
+
+    /// Makes work wait for other devices.
+    pub(super) fn gated(self, gate: Gate) -> Self {
+        let Self::Work(work) = self else { return self };
+        Self::Work(Work { gate: Some(gate), ..work })
     }
 }
 
@@ -75,13 +82,17 @@ impl Session {
             Task::Empty => (Vec::new(), Action::Nothing),
             Task::Host(function) => (Vec::new(), Action::Host(Arc::clone(function))),
             Task::Kernel(kernel) => self.bind_kernel(kernel).unwrap_or_else(faulting),
-            Task::Work(Work { uses, run, .. }) => {
+            Task::Work(Work { uses, run, gate, .. }) => {
                 let hold = |(region, bytes, is_write): &(Weak<Region>, Range<usize>, bool)| {
                     let region = region.upgrade().filter(|region| !region.is_released())?;
                     Some(Use { region, bytes: bytes.clone(), is_write: *is_write })
                 };
+                let action = match gate.clone() {
+                    Some(gate) => Action::Collective(gate, Arc::clone(run)),
+                    None => Action::Device(Arc::clone(run)),
+                };
                 match uses.iter().map(hold).collect() {
-                    Some(uses) => (uses, Action::Device(Arc::clone(run))),
+                    Some(uses) => (uses, action),
                     None => faulting(undefined!(IllegalAddress, "its memory was freed")),
                 }
             }

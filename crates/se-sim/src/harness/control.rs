@@ -175,7 +175,8 @@ impl Control {
         Some(failed).filter(|name| !name.is_empty())
     }
 
-    /// Makes the next kernel to run whose symbol contains `name` fault; `*` is any.
+    /// Makes the next kernel to run whose symbol contains `name` fault; `*` is any. Given the
+    /// name of a collective, such as `ncclSend`, the next to run gets an error and never ends.
     pub fn fault(&self, name: &str) {
         self.set("fault", name);
     }

@@ -69,12 +69,14 @@ pub(super) fn libraries(simulator: &Path, settings: &Settings) -> io::Result<Pat
 }
 
 fn source(library: &Library, settings: &Settings) -> String {
-    let mut text = String::from("extern \"C\" {\nvoid (*se_sim_symbol(const char*))();\n");
+    let mut text =
+        String::from("extern \"C\" {\nvoid (*se_sim_symbol(const char*, const char*))();\n");
+    let stem = library.stem;
     for (name, _) in library.symbols(&settings.hidden) {
         _ = writeln!(
             text,
             "__attribute__((visibility(\"hidden\")))\n\
-             void (*find_{name}())() {{ return se_sim_symbol(\"{name}\"); }}\n\
+             void (*find_{name}())() {{ return se_sim_symbol(\"{stem}\", \"{name}\"); }}\n\
              __attribute__((ifunc(\"find_{name}\"))) void {name}();"
         );
     }

@@ -10,6 +10,7 @@ pub(crate) mod hiprtc;
 pub(crate) mod kernel;
 pub(crate) mod memory;
 pub(crate) mod miopen;
+pub(crate) mod rccl;
 pub(crate) mod rocblas;
 pub(crate) mod rocfft;
 pub(crate) mod rocrand;

@@ -2,12 +2,14 @@
 //!
 //! Those of BLAS expect a library's `begin`, `operation`, `triangle` and `data_type` in scope.
 
+mod collectives;
 mod descriptors;
 mod graphs;
 mod matrices;
 mod random;
 mod vectors;
 
+pub(crate) use collectives::collective_routines;
 pub(crate) use descriptors::descriptor_routines;
 pub(crate) use graphs::{graph_routines, handles};
 pub(crate) use matrices::matrix_routines;

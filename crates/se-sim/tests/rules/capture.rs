@@ -32,7 +32,7 @@ impl Gpu {
     }
 
     /// A new stream that is capturing.
-    fn capturing(self, mode: u32) -> usize {
+    pub(crate) fn capturing(self, mode: u32) -> usize {
         let stream = self.stream();
         assert_eq!(self.try_begin(stream, mode), 0);
         stream

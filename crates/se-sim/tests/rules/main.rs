@@ -8,6 +8,7 @@
 
 mod blas;
 mod capture;
+mod collectives;
 mod compilers;
 mod conditionals;
 mod contexts;

@@ -60,6 +60,11 @@ impl Plan {
         self.steps.iter().flat_map(Step::known_uses).collect()
     }
 
+    pub(in crate::engine) fn has_collective(&self) -> bool {
+        let within = |step: &Step| step.inner.iter().any(Self::has_collective);
+        self.steps.iter().any(|step| step.action.has_collective() || within(step))
+    }
+
     fn reset_conditions(&self) {
         for step in &self.steps {
             step.conditional.iter().for_each(|conditional| conditional.condition.reset());

@@ -1,6 +1,7 @@
 //! What the vendors' math libraries do, under none of their names: here, their handles.
 
 pub(crate) mod call;
+pub(crate) mod collective;
 pub(crate) mod fourier;
 pub(crate) mod neural;
 pub(crate) mod objects;
@@ -25,6 +26,7 @@ pub(crate) enum Kind {
     Fourier,
     Random,
     Neural,
+    Collective,
 }
 
 /// A library's place on a device. Plans and generators have one too.
