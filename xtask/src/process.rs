@@ -10,7 +10,7 @@ use serde_json::Value;
 
 /// What a program that succeeded left behind.
 pub(crate) struct Finished {
-    stdout: String,
+    pub(crate) stdout: String,
     /// Its greatest resident size in bytes, where the system tells.
     pub(crate) peak_memory: Option<u64>,
 }
@@ -29,6 +29,11 @@ impl Finished {
 pub(crate) fn in_workspace(path: &str) -> PathBuf {
     let xtask = Path::new(env!("CARGO_MANIFEST_DIR"));
     xtask.parent().unwrap_or(xtask).join(path)
+}
+
+/// The Cargo that started this task.
+pub(crate) fn cargo() -> Command {
+    Command::new(env::var_os("CARGO").unwrap_or("cargo".into()))
 }
 
 /// Runs `command` to its end, keeping its stdout and showing its stderr.
@@ -56,7 +61,7 @@ pub(crate) fn build_target(
     name: &str,
     target_dir: Option<&str>,
 ) -> Result<PathBuf> {
-    let mut cargo = Command::new(env::var_os("CARGO").unwrap_or("cargo".into()));
+    let mut cargo = cargo();
     cargo.args(["build", "--release", "--message-format=json-render-diagnostics", kind, name]);
     cargo.arg("--manifest-path").arg(in_workspace(manifest));
     if let Some(folder) = target_dir {
