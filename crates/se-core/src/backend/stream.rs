@@ -26,6 +26,13 @@ pub struct CopyRegion {
     pub dst_pitch: usize,
 }
 
+impl CopyRegion {
+    /// A plain copy of `bytes` bytes.
+    pub const fn linear(src: DevicePtr, dst: DevicePtr, bytes: usize) -> Self {
+        Self { src, dst, width: bytes, rows: 1, src_pitch: bytes, dst_pitch: bytes }
+    }
+}
+
 /// The pattern of a fill.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Fill {
