@@ -63,6 +63,13 @@ impl Environment {
         self
     }
 
+    /// Unsets a variable, for this search only.
+    #[must_use]
+    pub fn without_variable(mut self, name: &str) -> Self {
+        self.variables.remove(OsStr::new(name));
+        self
+    }
+
     /// Looks for the usual places under `root`.
     #[must_use]
     pub fn with_root(mut self, root: impl Into<PathBuf>) -> Self {
