@@ -94,6 +94,18 @@ pub unsafe trait Link: Send + Sync + 'static {
         Ok(false)
     }
 
+    /// Like [`exchange`](Self::exchange), before a send or a receive: swaps `own` for the equally
+    /// many bytes of `peer`.
+    fn exchange_with(
+        &self,
+        _peer: usize,
+        _own: &[u8],
+        _theirs: &mut [u8],
+        _step: &Step<'_>,
+    ) -> Result<bool> {
+        Ok(false)
+    }
+
     /// Between processes: makes the link of this rank in a group. Every rank calls it, in the same
     /// order, with the number of its group and its rank there, or with none if it is in no group.
     fn split(

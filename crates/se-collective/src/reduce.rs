@@ -168,16 +168,25 @@ fn never<T>(_: T) -> bool {
     false
 }
 
-/// A type of elements in memory. Each method takes a block of at most [`BLOCK`] of them, and its
-/// pointers are valid for as many.
+/// A type of elements in memory. Each method takes a block of at most [`BLOCK`] of them.
 trait Stored: Pod {
     type Wide: Number;
 
+    /// # Safety
+    ///
+    /// `input` is valid for as many elements as `block` has.
     unsafe fn load(input: *const u8, block: &mut [Self::Wide]);
 
     /// The block at `input`, which is converted into `spare` if need be.
+    ///
+    /// # Safety
+    ///
+    /// As for [`load`](Self::load).
     unsafe fn view(input: *const u8, spare: &mut [Self::Wide]) -> *const Self::Wide;
 
+    /// # Safety
+    ///
+    /// From `offset`, each output is valid for as many elements as `block` has.
     unsafe fn store(block: &[Self::Wide], outputs: &[*mut u8], offset: usize);
 }
 

@@ -142,7 +142,7 @@ impl Pending {
         let link = world.link(&communicator.group, self.plugin, rank)?;
         let (timeout, start, broken) = (communicator.timeout(), Instant::now(), &world.hall.broken);
         let step = Step { host, meeting, operands, rank, size, timeout, start, broken };
-        if !world.is_local() && meeting.key.pair.is_none() {
+        if !world.is_local() {
             self.compare(&*link, &step, run)?;
         }
         if self.call.count == 0 {
@@ -155,14 +155,24 @@ impl Pending {
     /// Checks that the other processes make the same call, if the link can tell.
     fn compare(&self, link: &dyn Link, step: &Step<'_>, run: u64) -> Result<()> {
         let Communicator { group, channel, .. } = &self.communicator;
-        let text = format!("{} in run {run} on channel {channel}", self.call);
+        let (Call { dtype, count, .. }, pair) = (&*self.call, step.meeting.key.pair);
+        let call = match pair {
+            Some((from, to)) => format!("a transfer of {count} {dtype} from {from} to {to}"),
+            None => self.call.to_string(),
+        };
+        let text = format!("{call} in run {run} on channel {channel}");
         // FNV-1a, which is the same in every build.
         let mix = |hash: u64, byte| (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3);
         let mut own = text.bytes().fold(0xcbf2_9ce4_8422_2325, mix).to_le_bytes().to_vec();
         own.extend(text.bytes());
         own.resize(SUMMARY, b' ');
-        let mut all = vec![0; SUMMARY * step.size()];
-        if !link.exchange(&own, &mut all, step)? {
+        let peer = pair.map(|(from, to)| if from == step.rank() { to } else { from });
+        let mut all = vec![0; SUMMARY * peer.map_or(step.size(), |_| 1)];
+        let can_tell = match peer {
+            Some(peer) => link.exchange_with(peer, &own, &mut all, step)?,
+            None => link.exchange(&own, &mut all, step)?,
+        };
+        if !can_tell {
             return Ok(());
         }
         let Some((rank, other)) = all.chunks(SUMMARY).enumerate().find(|other| other.1 != own)
@@ -171,7 +181,10 @@ impl Pending {
         };
         let name = |rank: usize| self.communicator.world().hall.name(group.replicas[rank]);
         let theirs = String::from_utf8_lossy(&other[size_of::<u64>()..]);
-        Err(disagreement((&name(rank), &theirs.trim_end()), (&name(step.rank()), &text)))
+        Err(disagreement(
+            (&name(peer.unwrap_or(rank)), &theirs.trim_end()),
+            (&name(step.rank()), &text),
+        ))
     }
 }
 

@@ -95,7 +95,7 @@ impl World {
         options: &CommunicatorOptions,
     ) -> Result<(Arc<Self>, Arc<Group>)> {
         let first = &devices[0];
-        if let Some(other) = devices.iter().find(|d| d.id().platform() != first.id().platform()) {
+        if let Some(other) = devices.iter().find(|other| !other.id().shares_platform(first.id())) {
             let message = format!("{} is on another platform than {}", other.id(), first.id());
             return Err(Error::invalid(message).with_help("connect devices of one platform"));
         }

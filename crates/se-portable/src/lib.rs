@@ -6,13 +6,21 @@
 
 #[cfg(feature = "blas")]
 mod blas;
+#[cfg(feature = "collective")]
+mod collective;
 #[cfg(feature = "dnn")]
 mod dnn;
 #[cfg(feature = "fft")]
 mod fft;
 #[cfg(feature = "rng")]
 mod rng;
-#[cfg(any(feature = "blas", feature = "dnn", feature = "fft", feature = "rng"))]
+#[cfg(any(
+    feature = "blas",
+    feature = "collective",
+    feature = "dnn",
+    feature = "fft",
+    feature = "rng"
+))]
 mod source;
 
 /// The name of these plugins in every library's registry.
@@ -22,6 +30,8 @@ pub const NAME: &str = "portable";
 pub fn register() {
     #[cfg(feature = "blas")]
     blas::register();
+    #[cfg(feature = "collective")]
+    collective::register();
     #[cfg(feature = "dnn")]
     dnn::register();
     #[cfg(feature = "fft")]

@@ -50,6 +50,11 @@ impl DeviceId {
     pub fn ordinal(&self) -> usize {
         self.ordinal
     }
+
+    /// Whether both are devices of one [`Platform`](crate::Platform), which can copy between them.
+    pub fn shares_platform(&self, other: &Self) -> bool {
+        self.instance == other.instance
+    }
 }
 
 impl fmt::Display for DeviceId {

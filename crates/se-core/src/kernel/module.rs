@@ -193,6 +193,11 @@ impl Kernel {
         self.loaded.is_safe
     }
 
+    /// The back end's kernel, which a [host step](crate::Stream::host_step) can launch.
+    pub fn backend(&self) -> &dyn crate::backend::KernelBackend {
+        &*self.loaded().backend
+    }
+
     #[inline]
     pub(crate) fn loaded(&self) -> &LoadedKernel {
         &self.loaded
