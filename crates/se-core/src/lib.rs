@@ -9,6 +9,7 @@
 //! most programs start from the `stream-executor` crate, which links the back ends and picks one.
 
 pub mod backend;
+mod backlog;
 pub mod check;
 mod command;
 pub mod command_buffer;

@@ -17,6 +17,7 @@
 
 mod device;
 mod error;
+mod foreign;
 mod graph;
 mod load;
 mod module;
@@ -27,6 +28,7 @@ mod tensor_map;
 
 use std::sync::LazyLock;
 
+pub use foreign::{executor_from_raw, raw_context};
 use platform::Cuda;
 use se_core::{Executor, Platform, Result};
 use se_cuda_sys as sys;
@@ -37,6 +39,8 @@ pub use tensor_map::{Interleave, L2Promotion, Swizzle, TensorLayout, TensorMap};
 /// The platform's name in selectors and plugin registries.
 pub const NAME: &str = "cuda";
 
+static RUNTIME: Runtime<Cuda> = Runtime::new();
+
 /// The process's CUDA platform. The driver is loaded when it is first asked about its devices.
 pub fn platform() -> Platform {
     static PLATFORM: LazyLock<Platform> = LazyLock::new(new_platform);
@@ -46,7 +50,6 @@ pub fn platform() -> Platform {
 /// A CUDA platform of its own over the same devices. Each can be opened with its own options, and
 /// has its own pool of memory and statistics, which suits tests.
 pub fn new_platform() -> Platform {
-    static RUNTIME: Runtime<Cuda> = Runtime::new();
     plugins::register();
     RUNTIME.platform()
 }

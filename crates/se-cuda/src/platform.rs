@@ -1,6 +1,8 @@
 //! Starting the driver; counting, describing, opening and activating its devices.
 
+use std::any::Any;
 use std::ffi::c_int;
+use std::sync::Arc;
 
 use se_core::{Architecture, Capability, DeviceDescription, Error, Result, Version};
 use se_gpu::driver::{Clock, PlatformCalls, absent, bandwidth, known, known_axes, text};
@@ -10,7 +12,7 @@ use se_kernel::cuda::Target;
 use crate::error::call;
 use crate::sys::driver::*;
 
-/// A device, and its primary context.
+/// A device, and its primary context or a borrowed one.
 pub(crate) struct Cuda {
     pub(crate) api: &'static Api,
     pub(crate) device: CUdevice,
@@ -18,6 +20,8 @@ pub(crate) struct Cuda {
     pub(crate) ordinal: usize,
     pub(crate) target: Target,
     pub(crate) max_pitch: usize,
+    /// What keeps a borrowed context alive.
+    owner: Option<Arc<dyn Any + Send + Sync>>,
 }
 
 // SAFETY: a context may be current on any number of threads, and the driver locks for itself.
@@ -25,11 +29,11 @@ unsafe impl Send for Cuda {}
 // SAFETY: as above.
 unsafe impl Sync for Cuda {}
 
-fn api() -> Result<&'static Api> {
+pub(crate) fn api() -> Result<&'static Api> {
     load().map_err(absent)
 }
 
-fn device(api: &Api, ordinal: usize) -> Result<CUdevice> {
+pub(crate) fn device(api: &Api, ordinal: usize) -> Result<CUdevice> {
     let mut device = 0;
     // SAFETY: it writes one handle.
     unsafe { call!(api, cuDeviceGet(&mut device, ordinal as c_int)) }.map(|()| device)
@@ -82,6 +86,26 @@ fn capabilities(api: &Api, device: CUdevice, pci_id: Option<&str>) -> Result<Vec
         ),
     ];
     Ok(optional.into_iter().filter_map(|(capability, has)| has.then_some(capability)).collect())
+}
+
+impl Cuda {
+    /// The device in the context that `context` gives. Without an `owner`, that is retained.
+    pub(crate) fn over(
+        ordinal: usize,
+        owner: Option<Arc<dyn Any + Send + Sync>>,
+        context: impl FnOnce(&Api, CUdevice) -> Result<CUcontext>,
+    ) -> Result<Self> {
+        let api = api()?;
+        let device = device(api, ordinal)?;
+        if attribute(api, device, CU_DEVICE_ATTRIBUTE_UNIFIED_ADDRESSING)? == 0 {
+            return Err(Error::unsupported("the device does not share the host's address space"));
+        }
+        let (major, minor) = compute_capability(api, device)?;
+        let target = Target::new(major, minor).with_driver(driver_version(api)?);
+        let max_pitch = attribute(api, device, CU_DEVICE_ATTRIBUTE_MAX_PITCH)?.max(0) as usize;
+        let context = context(api, device)?;
+        Ok(Self { api, device, context, ordinal, target, max_pitch, owner })
+    }
 }
 
 // SAFETY: the description is the driver's, and a device without unified addressing is not opened.
@@ -156,21 +180,17 @@ unsafe impl PlatformCalls for Cuda {
     }
 
     fn open(ordinal: usize) -> Result<Self> {
-        let api = api()?;
-        let device = device(api, ordinal)?;
-        if attribute(api, device, CU_DEVICE_ATTRIBUTE_UNIFIED_ADDRESSING)? == 0 {
-            return Err(Error::unsupported("the device does not share the host's address space"));
-        }
-        let (major, minor) = compute_capability(api, device)?;
-        let target = Target::new(major, minor).with_driver(driver_version(api)?);
-        let max_pitch = attribute(api, device, CU_DEVICE_ATTRIBUTE_MAX_PITCH)?.max(0) as usize;
-        let mut context = std::ptr::null_mut();
-        // SAFETY: it writes one handle.
-        unsafe { call!(api, cuDevicePrimaryCtxRetain(&mut context, device))? };
-        Ok(Self { api, device, context, ordinal, target, max_pitch })
+        Self::over(ordinal, None, |api, device| {
+            let mut context = std::ptr::null_mut();
+            // SAFETY: it writes one handle.
+            unsafe { call!(api, cuDevicePrimaryCtxRetain(&mut context, device)) }.map(|()| context)
+        })
     }
 
     unsafe fn close(&self) -> Result<()> {
+        if self.owner.is_some() {
+            return Ok(());
+        }
         // SAFETY: `open` retained it.
         unsafe { call!(self.api, cuDevicePrimaryCtxRelease_v2(self.device)) }
     }

@@ -1,4 +1,4 @@
-//! A device's primary context, and the scopes in which the driver is called.
+//! A device's context, and the scopes in which the driver is called.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -54,7 +54,16 @@ impl<D: Driver> Context<D> {
         ordinal: usize,
         wait_mode: WaitMode,
     ) -> Result<Arc<Self>> {
-        let (driver, spare_events, hold) = (D::open(ordinal)?, SpareEvents::default(), Hold::new());
+        Ok(Self::over(runtime, epoch, D::open(ordinal)?, wait_mode))
+    }
+
+    pub(crate) fn over(
+        runtime: &'static Runtime<D>,
+        epoch: Epoch,
+        driver: D,
+        wait_mode: WaitMode,
+    ) -> Arc<Self> {
+        let (spare_events, hold) = (SpareEvents::default(), Hold::new());
         let context = Arc::new(Self {
             driver,
             runtime,
@@ -67,7 +76,7 @@ impl<D: Driver> Context<D> {
         let mut contexts = lock(&runtime.contexts);
         contexts.retain(|context| context.strong_count() > 0);
         contexts.push(Arc::downgrade(&context));
-        Ok(context)
+        context
     }
 
     #[inline]

@@ -7,13 +7,14 @@ use std::ops::RangeInclusive;
 use std::sync::{Arc, Mutex};
 
 use se_core::backend::{
-    DeviceBackend, Execution, GraphBackend, GraphNode, ModuleBackend, StreamBackend,
+    DeviceBackend, Execution, ForeignBackend, GraphBackend, GraphNode, ModuleBackend, StreamBackend,
 };
 use se_core::memory::{DevicePtr, MemoryInfo, PointerInfo};
 use se_core::{Error, ErrorKind, Executor, MemorySpace, ModuleSpec, Result};
 
 use crate::context::{Context, log_failure};
 use crate::driver::StreamHandle;
+use crate::foreign::Borrowers;
 use crate::graph::Workshop;
 use crate::module::GpuModule;
 use crate::staging::Slabs;
@@ -36,6 +37,7 @@ pub(crate) struct Shared<D: Driver> {
     pub(crate) slabs: Slabs<D>,
     pub(crate) delay: Delay<D>,
     pub(crate) attachments: Mutex<HashMap<(StreamHandle, TypeId), Attachment>>,
+    pub(crate) borrowers: Borrowers,
 }
 
 impl<D: Driver> Shared<D> {
@@ -66,7 +68,8 @@ impl<D: Driver> Device<D> {
     pub(crate) fn new(context: Arc<Context<D>>) -> Result<Self> {
         let (least, most) = context.with(D::priorities)?;
         let (slabs, delay, attachments) = (Slabs::new(), Delay::new(), Mutex::default());
-        let shared = Arc::new(Shared { context, slabs, delay, attachments });
+        let borrowers = Borrowers::default();
+        let shared = Arc::new(Shared { context, slabs, delay, attachments, borrowers });
         Ok(Self {
             workshop: Workshop::new(&shared),
             shared,
@@ -91,7 +94,7 @@ impl<D: Driver> Device<D> {
         self.shared.delay.set_enabled(enabled);
     }
 
-    pub(crate) fn shared(&self) -> &Shared<D> {
+    pub(crate) fn shared(&self) -> &Arc<Shared<D>> {
         &self.shared
     }
 
@@ -195,6 +198,10 @@ unsafe impl<D: Driver> DeviceBackend for Device<D> {
     unsafe fn create_graph(&self, nodes: &[GraphNode<'_>]) -> Result<Box<dyn GraphBackend>> {
         // SAFETY: promised by the caller.
         unsafe { self.workshop.create(nodes) }
+    }
+
+    fn foreign(&self) -> Option<&dyn ForeignBackend> {
+        Some(self)
     }
 
     fn synchronize(&self) -> Result<()> {

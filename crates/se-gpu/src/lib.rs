@@ -17,6 +17,7 @@ pub mod driver;
 mod event;
 #[cfg(feature = "fft")]
 pub mod fft;
+mod foreign;
 mod graph;
 pub mod library;
 mod memory;

@@ -1,5 +1,6 @@
 //! A GPU's stream: each command becomes calls of the driver, in the device's context.
 
+use std::any::Any;
 use std::sync::{Arc, Mutex};
 
 use se_core::backend::{
@@ -22,10 +23,15 @@ use crate::{Driver, downcast, lock};
 pub(crate) struct RawStream<D: Driver> {
     pub(crate) handle: StreamHandle,
     pub(crate) context: Arc<Context<D>>,
+    /// What keeps it alive, if it is another library's.
+    owner: Option<Arc<dyn Any + Send + Sync>>,
 }
 
 impl<D: Driver> Drop for RawStream<D> {
     fn drop(&mut self) {
+        if self.owner.is_some() {
+            return;
+        }
         // SAFETY: it is live, and this is its last use.
         let destroy = |driver: &D| unsafe { driver.destroy_stream(self.handle) };
         log_failure("destroying a stream", self.context.insisting(destroy));
@@ -45,11 +51,19 @@ pub(crate) struct GpuStream<D: Driver> {
 impl<D: Driver> GpuStream<D> {
     /// `priority` is in the driver's numbers.
     pub(crate) fn new(device: &Arc<Shared<D>>, priority: i32) -> Result<Self> {
-        let context = device.context.clone();
-        let handle = context.with(|driver| driver.create_stream(priority))?;
-        let stage = Mutex::new(Stage::new());
-        let raw = Arc::new(RawStream { handle, context: context.clone() });
-        Ok(Self { raw, handle, context, device: device.clone(), timers: Timers::new(), stage })
+        let handle = device.context.with(|driver| driver.create_stream(priority))?;
+        Ok(Self::over(device, handle, None))
+    }
+
+    /// Without an `owner`, it destroys the driver's stream in the end.
+    pub(crate) fn over(
+        device: &Arc<Shared<D>>,
+        handle: StreamHandle,
+        owner: Option<Arc<dyn Any + Send + Sync>>,
+    ) -> Self {
+        let (context, stage) = (device.context.clone(), Mutex::new(Stage::new()));
+        let raw = Arc::new(RawStream { handle, context: context.clone(), owner });
+        Self { raw, handle, context, device: device.clone(), timers: Timers::new(), stage }
     }
 
     pub(crate) fn event(&self, kind: EventKind) -> Result<Event<D>> {
@@ -191,9 +205,15 @@ impl<D: Driver> Drop for GpuStream<D> {
             return;
         }
         log_failure("waiting for a dropped stream", self.synchronize());
-        lock(&self.stage).close(&self.device.slabs, self.handle);
-        let is_own = |key: &(StreamHandle, _), _: &mut _| key.0 == self.handle;
-        let attached: Vec<_> = lock(&self.device.attachments).extract_if(is_own).collect();
-        drop(attached);
+        let clean_up = || {
+            lock(&self.stage).close(&self.device.slabs, self.handle);
+            let is_own = |key: &(StreamHandle, _), _: &mut _| key.0 == self.handle;
+            let attached: Vec<_> = lock(&self.device.attachments).extract_if(is_own).collect();
+            drop(attached);
+        };
+        match self.raw.owner {
+            Some(_) => self.device.borrowers.leave(self.handle, clean_up),
+            None => clean_up(),
+        }
     }
 }

@@ -4,7 +4,7 @@ use std::any::Any;
 use std::ops::RangeInclusive;
 use std::sync::Arc;
 
-use super::{GraphBackend, GraphNode, ModuleBackend, StreamBackend, lacks};
+use super::{ForeignBackend, GraphBackend, GraphNode, ModuleBackend, StreamBackend, lacks};
 use crate::memory::{DevicePtr, MemoryInfo, MemorySpace, PointerInfo};
 use crate::{DeviceDescription, DeviceOptions, ModuleSpec, Result};
 
@@ -132,6 +132,12 @@ pub unsafe trait DeviceBackend: Any + Send + Sync {
     /// Each node would be valid as a call on one of the device's streams.
     unsafe fn create_graph(&self, _nodes: &[GraphNode<'_>]) -> Result<Box<dyn GraphBackend>> {
         lacks("graphs")
+    }
+
+    /// What lets other libraries use the driver beside it. A device whose memory the host can
+    /// address, and whose work is [inline](Execution::Inline), needs none.
+    fn foreign(&self) -> Option<&dyn ForeignBackend> {
+        None
     }
 
     /// Waits for all work on the device, other libraries' included.

@@ -9,12 +9,14 @@
 //! and may be used and dropped on any thread.
 
 mod device;
+mod foreign;
 mod graph;
 mod module;
 mod stream;
 
 pub use crate::command::{RawArg, RawArgs};
 pub use device::{DeviceBackend, Execution, PlatformBackend};
+pub use foreign::ForeignBackend;
 pub use graph::{GraphBackend, GraphNode, GraphWork, Selector};
 pub use module::{KernelBackend, ModuleBackend};
 pub use stream::{

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use crossbeam_channel::Sender;
 
+use crate::backlog::Backlog;
 use crate::error::{contain, spawn};
 use crate::sync::Mutex;
 use crate::{DeviceId, Error, ErrorKind, Result};
@@ -21,10 +22,19 @@ pub(crate) struct Background {
     jobs: Mutex<Option<Sender<Job>>>,
     /// The first failure that [`flush`](Self::flush) has not yet reported.
     failure: Arc<Mutex<Option<Error>>>,
+    backlog: Arc<Backlog>,
 }
 
 impl Background {
     pub(crate) fn run(&self, device: &DeviceId, job: Job) -> Result<()> {
+        if !IN_BACKGROUND.get() {
+            self.backlog.slow_down();
+        }
+        let ticket = self.backlog.add(size_of_val(&*job));
+        let job: Job = Box::new(move || {
+            let _ticket = ticket;
+            job()
+        });
         let mut jobs = self.jobs.lock();
         if jobs.is_none() {
             let (sender, inbox) = crossbeam_channel::unbounded::<Job>();

@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 use crossbeam_channel::{Receiver, RecvTimeoutError, Sender};
 
 use crate::Result;
+use crate::backlog::Backlog;
 use crate::error::{contain, spawn};
 use crate::order::{Point, waiter};
 
@@ -29,13 +30,15 @@ enum Message {
 pub(crate) struct Reaper {
     messages: Sender<Message>,
     pending_frees: Arc<AtomicUsize>,
+    /// The dropped buffers whose memory is not the pool's, which nothing else limits.
+    backlog: Arc<Backlog>,
 }
 
 impl Reaper {
     pub(crate) fn start() -> Result<Self> {
         let (messages, inbox) = crossbeam_channel::unbounded();
         spawn("se-reaper", move || serve(&inbox))?;
-        Ok(Self { messages, pending_frees: Arc::default() })
+        Ok(Self { messages, pending_frees: Arc::default(), backlog: Arc::default() })
     }
 
     /// Runs `job` when all of `after` are complete, whether or not they succeeded.
@@ -45,6 +48,25 @@ impl Reaper {
         if let Err(unsent) = self.messages.send(deferred) {
             std::mem::forget(unsent);
         }
+    }
+
+    /// Defers a job that frees `bytes` from outside the pool.
+    pub(crate) fn defer_holding(
+        &self,
+        after: Vec<Point>,
+        bytes: usize,
+        job: impl FnOnce() + Send + 'static,
+    ) {
+        let ticket = self.backlog.add(bytes);
+        self.defer(after, move || {
+            let _ticket = ticket;
+            job();
+        });
+    }
+
+    /// Pauses a caller that brings more such memory while much is waiting to be freed.
+    pub(crate) fn slow_down(&self) {
+        self.backlog.slow_down();
     }
 
     /// Defers a job that gives memory back, which an allocation short of room will wait for.

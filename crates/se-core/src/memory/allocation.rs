@@ -35,6 +35,8 @@ pub(crate) enum Source {
     Vec(Box<dyn Any + Send + Sync>),
     /// Part of this value, such as a module.
     Owner(Arc<dyn Any + Send + Sync>),
+    /// Another library's memory, which this value keeps alive.
+    Foreign(Box<dyn Any + Send + Sync>),
     /// It has no memory, and stands for a command buffer's parameter.
     Parameter(Placeholder),
 }
@@ -104,6 +106,9 @@ impl Drop for Allocation {
             Source::Allocator(loan) => loan.give_back(device, &stamps),
             Source::Vec(vec) => super::host_vec::give_back(self, vec, &stamps),
             Source::Owner(owner) => device.reaper.defer(stamps.ends().collect(), || drop(owner)),
+            Source::Foreign(owner) => {
+                device.reaper.defer_holding(stamps.ends().collect(), self.bytes, || drop(owner));
+            }
         }
     }
 }

@@ -35,6 +35,7 @@ impl Executor {
         let ptr = if bytes == 0 { DevicePtr::NULL } else { vec.as_mut_ptr().into() };
         let entered = device.doing(operation, || {
             device.require(capability)?;
+            device.reaper.slow_down();
             if bytes > 0 {
                 if space == MemorySpace::Pinned {
                     // SAFETY: the buffer owns the vector, and frees it only after unregistering it.
@@ -94,7 +95,7 @@ pub(super) fn give_back(allocation: &Allocation, vec: Box<dyn Any + Send + Sync>
     device.pool.set_outside(*ptr, None);
     let (backend, ptr) = (device.backend.clone(), *ptr);
     let registered = *space == MemorySpace::Pinned && ptr != DevicePtr::NULL;
-    device.reaper.defer(stamps.ends().collect(), move || {
+    device.reaper.defer_holding(stamps.ends().collect(), allocation.bytes, move || {
         // SAFETY: it was registered, and its work is complete.
         if registered && let Err(error) = unsafe { backend.unregister_host(ptr) } {
             // The driver may still map these pages, so they can't go back to the heap.

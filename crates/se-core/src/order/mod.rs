@@ -23,6 +23,7 @@ mod strict;
 mod timeline;
 mod wait;
 pub(crate) mod waiter;
+mod watch;
 
 pub(crate) use fleet::Fleet;
 pub(crate) use span_map::Span;
@@ -30,3 +31,4 @@ pub(crate) use stamp_lock::{StampLock, Touch};
 pub(crate) use stamps::{Access, Dependencies, Stamps};
 pub(crate) use timeline::{Dependency, Point, Timeline};
 pub(crate) use wait::Wait;
+pub(crate) use watch::Watch;

@@ -3,6 +3,7 @@
 use std::sync::OnceLock;
 use std::time::Duration;
 
+use super::watch::Watchers;
 use crate::Error;
 use crate::sync::{AtomicU64, Condvar, Mutex, Ordering, fence};
 
@@ -15,8 +16,10 @@ pub(super) struct Progress {
     /// The lowest number that a sleeper waits for, so that most commands wake nobody.
     wake_at: AtomicU64,
     error: OnceLock<Error>,
-    sleepers: Mutex<()>,
+    /// It counts the interruptions.
+    sleepers: Mutex<u64>,
     moved: Condvar,
+    pub(super) watchers: Mutex<Watchers>,
 }
 
 impl Progress {
@@ -28,6 +31,7 @@ impl Progress {
             error: OnceLock::new(),
             sleepers: Mutex::default(),
             moved: Condvar::default(),
+            watchers: Mutex::default(),
         }
     }
 
@@ -62,7 +66,7 @@ impl Progress {
     pub(super) fn fail(&self, seq: u64, error: Error) {
         self.error.get_or_init(|| error);
         self.failed_at.fetch_min(seq, Ordering::AcqRel);
-        self.wake();
+        self.interrupt();
     }
 
     #[cold]
@@ -73,12 +77,34 @@ impl Progress {
         self.moved.notify_all();
     }
 
+    /// Wakes all sleepers, and keeps one that is on its way to [`sleep_from`](Self::sleep_from) up.
+    pub(super) fn interrupt(&self) {
+        let mut interruptions = self.sleepers.lock();
+        *interruptions += 1;
+        drop(interruptions);
+        self.moved.notify_all();
+    }
+
+    pub(super) fn interruptions(&self) -> u64 {
+        *self.sleepers.lock()
+    }
+
+    /// Sleeps until `seq` is issued, unless there has been an interruption or a failure since they
+    /// were counted. It may wake early.
+    pub(super) fn sleep_from(&self, interruptions: u64, seq: u64, timeout: Option<Duration>) {
+        self.sleep_if(seq, timeout, |count| count == interruptions);
+    }
+
     /// Sleeps until `seq` is issued, unless it is or command `needed` has failed. It may wake early.
     pub(super) fn sleep(&self, seq: u64, needed: u64, timeout: Option<Duration>) {
+        self.sleep_if(seq, timeout, |_| self.failed_at() > needed);
+    }
+
+    fn sleep_if(&self, seq: u64, timeout: Option<Duration>, is_wanted: impl FnOnce(u64) -> bool) {
         let guard = self.sleepers.lock();
         self.wake_at.store(seq.min(self.wake_at.load(Ordering::Relaxed)), Ordering::Relaxed);
         fence(Ordering::SeqCst);
-        if self.issued() < seq && self.failed_at() > needed {
+        if self.issued() < seq && is_wanted(*guard) {
             drop(self.moved.wait(guard, timeout));
         }
     }

@@ -3,21 +3,26 @@
 use std::any::Any;
 use std::fmt;
 use std::marker::PhantomData;
+use std::pin::Pin;
 use std::sync::Arc;
+use std::task::{Context, Poll};
 
 use super::{Pitch, Stream};
 use crate::command::{Direction, Op, Transfer};
 use crate::error::try_vec;
-use crate::order::{Access, Point, Wait};
-use crate::{Args, Executor, Pod, Priority, Result, Slice};
+use crate::order::{Access, Point, Wait, Watch};
+use crate::{Args, Error, ErrorKind, Executor, Pod, Priority, Result, Slice};
 
 /// A download in flight. It owns its destination, so it is safe to drop or forget.
-#[must_use = "the elements come from `wait`"]
+///
+/// It is a [`Future`] for any async runtime, with the result of [`wait`](Self::wait).
+#[must_use = "the elements come from `wait` or `.await`"]
 pub struct Download<T> {
     /// `None` for no elements.
     transfer: Option<Arc<Transfer>>,
     point: Point,
     len: usize,
+    watch: Watch,
     element: PhantomData<fn() -> T>,
 }
 
@@ -30,13 +35,33 @@ impl<T: Pod> Download<T> {
     /// Blocks until the elements have arrived.
     pub fn wait(self) -> Result<Vec<T>> {
         self.point.wait("download", Wait::HELPING)?;
-        let owner = self.transfer.and_then(|transfer| transfer.cancel());
-        let Some(mut vec) = owner.and_then(|owner| owner.downcast::<Vec<T>>().ok()) else {
-            return Ok(Vec::new());
+        // SAFETY: the wait has succeeded.
+        unsafe { self.take() }
+    }
+
+    /// # Safety
+    ///
+    /// The copy has succeeded.
+    unsafe fn take(&self) -> Result<Vec<T>> {
+        let Some(transfer) = &self.transfer else { return Ok(Vec::new()) };
+        let Some(mut vec) = transfer.cancel().and_then(|owner| owner.downcast::<Vec<T>>().ok())
+        else {
+            let message = "the download has already given its elements";
+            return Err(Error::new(ErrorKind::FailedPrecondition, message));
         };
-        // SAFETY: the copy succeeded, and filled this much of the vector's capacity.
+        // SAFETY: the copy filled this much of the vector's capacity.
         unsafe { vec.set_len(self.len) };
         Ok(*vec)
+    }
+}
+
+impl<T: Pod> Future for Download<T> {
+    type Output = Result<Vec<T>>;
+
+    fn poll(self: Pin<&mut Self>, task: &mut Context<'_>) -> Poll<Self::Output> {
+        let this = self.get_mut();
+        // SAFETY: it is taken only when its point has succeeded.
+        this.watch.poll(&this.point, task).map(|ended| ended.and_then(|()| unsafe { this.take() }))
     }
 }
 
@@ -102,8 +127,11 @@ impl Stream {
             // SAFETY: the vector has room for them all, and its memory stays where it is.
             let (transfer, point) =
                 unsafe { self.start_download(src, dst, Some(Box::new(vec)), None)? };
+            // Whoever waits for it must not have to wait for later work as well.
+            self.fence();
             self.timeline().rouse();
-            Ok(Download { transfer, point, len: src.len(), element: PhantomData })
+            let (len, watch) = (src.len(), Watch::default());
+            Ok(Download { transfer, point, len, watch, element: PhantomData })
         })
     }
 

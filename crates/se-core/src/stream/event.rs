@@ -1,18 +1,38 @@
 //! Events: points in a stream that the host and other streams can wait for.
 
 use std::fmt;
+use std::pin::Pin;
 use std::sync::Arc;
+use std::task::{Context, Poll};
 use std::time::Duration;
 
 use super::Stream;
 use crate::Result;
 use crate::command::Op;
-use crate::order::{Point, Wait};
+use crate::order::{Point, Wait, Watch};
 use crate::sync::Mutex;
 
 /// A point in a stream. One that was never recorded is complete. Clones are the same event.
-#[derive(Clone, Default)]
-pub struct Event(Arc<Mutex<Option<Point>>>);
+///
+/// It is a [`Future`] for any async runtime, with the result of [`wait`](Self::wait), and can be
+/// dropped at any moment. Each poll looks at the point where it was last recorded.
+#[derive(Default)]
+pub struct Event(Arc<Mutex<Option<Point>>>, Watch);
+
+impl Clone for Event {
+    fn clone(&self) -> Self {
+        Self(self.0.clone(), Watch::default())
+    }
+}
+
+impl Future for Event {
+    type Output = Result<()>;
+
+    fn poll(mut self: Pin<&mut Self>, task: &mut Context<'_>) -> Poll<Result<()>> {
+        let point = self.point();
+        point.map_or(Poll::Ready(Ok(())), |point| self.1.poll(&point, task))
+    }
+}
 
 impl Event {
     /// An event that has not been recorded. It can be recorded on any device.

@@ -1,6 +1,7 @@
 //! Streams: their handle, and the path that every command takes.
 
 mod alloc;
+mod borrowed;
 mod copy;
 mod download;
 mod event;
@@ -24,6 +25,7 @@ pub use pitch::Pitch;
 pub(crate) use pool::StreamPool;
 pub use timer::Timer;
 
+use crate::backend::StreamBackend;
 use crate::command::{Op, Use};
 use crate::command_buffer::Recording;
 use crate::device::Device;
@@ -70,7 +72,15 @@ struct Lane {
 
 impl Lane {
     fn open(device: &Device, priority: i32, name: Option<&str>) -> Result<Self> {
-        let backend = device.create_stream(priority)?;
+        Self::over(device, device.create_stream(priority)?, priority, name)
+    }
+
+    fn over(
+        device: &Device,
+        backend: Arc<dyn StreamBackend>,
+        priority: i32,
+        name: Option<&str>,
+    ) -> Result<Self> {
         let raw_handle = backend.raw_handle();
         let timeline = Timeline::new(&device.fleet, backend.clone());
         let served = timeline.clone();
@@ -159,7 +169,7 @@ impl Stream {
 
     /// Refuses a call that needs the stream's work to run.
     #[inline]
-    fn check_live(&self, operation: &str) -> Result<()> {
+    pub(crate) fn check_live(&self, operation: &str) -> Result<()> {
         if !self.is_recording() {
             return Ok(());
         }

@@ -4,7 +4,7 @@ use se_core::memory::DevicePtr;
 use se_core::{DType, Error, Executor, Result};
 use se_gpu::blas::{Fusing, Library, Matrix, Op, Product, Routine, Solve, Vectors, Workspace};
 use se_gpu::driver::{StreamHandle, absent};
-use se_gpu::library::{Handle, Planner, Resource, require};
+use se_gpu::library::{Handle, Lendable, Planner, Resource, require};
 use se_gpu::{by_type, statuses, vendor_call as call};
 use se_loader::Report;
 
@@ -35,6 +35,12 @@ pub(super) struct Cublas {
 
 // SAFETY: a handle is tied to a context, not to a thread.
 unsafe impl Send for Cublas {}
+
+impl Lendable for Cublas {
+    fn raw(&self) -> usize {
+        self.handle.expose_provenance()
+    }
+}
 
 impl Resource for Cublas {
     unsafe fn destroy(&mut self) -> Result<()> {

@@ -23,9 +23,15 @@ pub(crate) fn register() {
     #[cfg(feature = "blas")]
     se_gpu::blas::register::<blas::Cublas>();
     #[cfg(feature = "blas")]
+    se_gpu::library::offer::<blas::Cublas>();
+    #[cfg(feature = "blas")]
     se_gpu::blas::solver::register::<solver::Cusolver>();
+    #[cfg(feature = "blas")]
+    se_gpu::library::offer::<solver::Cusolver>();
     #[cfg(feature = "dnn")]
     se_gpu::dnn::register::<dnn::Cudnn>();
+    #[cfg(feature = "dnn")]
+    se_gpu::library::offer::<dnn::Cudnn>();
     #[cfg(feature = "fft")]
     se_gpu::fft::register::<fft::Cufft>();
     #[cfg(feature = "rng")]

@@ -8,7 +8,7 @@ use se_core::memory::DevicePtr;
 use se_gpu::blas::Workspace;
 use se_gpu::blas::solver::{Factorization, Library};
 use se_gpu::driver::{StreamHandle, absent};
-use se_gpu::library::{Handle, Resource, narrow, require};
+use se_gpu::library::{Handle, Lendable, Resource, narrow, require};
 use se_gpu::{by_type, statuses, vendor_call as call};
 
 use super::blas::fill_mode;
@@ -31,6 +31,12 @@ pub(super) struct Cusolver {
 
 // SAFETY: a handle is tied to a context, not to a thread.
 unsafe impl Send for Cusolver {}
+
+impl Lendable for Cusolver {
+    fn raw(&self) -> usize {
+        self.handle.expose_provenance()
+    }
+}
 
 impl Resource for Cusolver {
     unsafe fn destroy(&mut self) -> Result<()> {

@@ -6,6 +6,7 @@
 //! | [`Call`] | work on the handle of whichever stream runs it, as a command |
 //! | [`Planner`] | a handle with no stream, for questions while planning |
 //! | [`Kept`] | a vendor's plan, which is destroyed in the background once no work can use it |
+//! | [`Lendable`] | a handle that foreign code may ask for |
 //! | [`Aligner`] | aligned copies of operands, for a library that asks for more than their type does |
 //!
 //! No library allocates for a call: each workspace comes from the pool and is an argument. That
@@ -15,12 +16,15 @@ mod align;
 mod call;
 mod handle;
 mod kept;
+mod lent;
 mod status;
 
 pub use align::Aligner;
 pub use call::{Arguments, Call};
 pub use handle::{Handle, Planner};
 pub use kept::{Kept, Resource};
+pub(crate) use lent::lend;
+pub use lent::{Lendable, offer};
 use se_core::plugin::PluginInfo;
 use se_core::{Buffer, Error, ErrorKind, Result, Stream};
 use se_loader::Report;

@@ -19,9 +19,13 @@ pub(crate) fn register() {
     #[cfg(feature = "blas")]
     se_gpu::blas::register::<blas::Rocblas>();
     #[cfg(feature = "blas")]
+    se_gpu::library::offer::<blas::Rocblas>();
+    #[cfg(feature = "blas")]
     se_gpu::blas::solver::register::<solver::Rocsolver>();
     #[cfg(feature = "dnn")]
     se_gpu::dnn::register::<dnn::Miopen>();
+    #[cfg(feature = "dnn")]
+    se_gpu::library::offer::<dnn::Miopen>();
     #[cfg(feature = "fft")]
     se_gpu::fft::register::<fft::Rocfft>();
     #[cfg(feature = "rng")]

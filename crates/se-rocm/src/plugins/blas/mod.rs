@@ -9,7 +9,7 @@ use se_core::memory::DevicePtr;
 use se_core::{DType, Error, Result};
 use se_gpu::blas::{Library, Routine, Workspace};
 use se_gpu::driver::{StreamHandle, absent};
-use se_gpu::library::{Handle, Planner, Resource, require};
+use se_gpu::library::{Handle, Lendable, Planner, Resource, require};
 use se_gpu::{statuses, vendor_call as call};
 use se_loader::Report;
 
@@ -84,6 +84,12 @@ impl Rocblas {
     pub(super) unsafe fn set_workspace(&self, (work, bytes): Workspace) -> Result<()> {
         // SAFETY: promised by the caller.
         unsafe { call!(self.api, rocblas_set_workspace(self.handle, work.as_ptr(), bytes)) }
+    }
+}
+
+impl Lendable for Rocblas {
+    fn raw(&self) -> usize {
+        self.handle.expose_provenance()
     }
 }
 

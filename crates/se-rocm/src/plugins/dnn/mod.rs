@@ -13,7 +13,7 @@ use se_gpu::dnn::{
     SoftmaxProblem, Tensor, lacks,
 };
 use se_gpu::driver::{StreamHandle, absent};
-use se_gpu::library::{Handle, Resource, require};
+use se_gpu::library::{Handle, Lendable, Resource, require};
 use se_gpu::{descriptor, statuses, vendor_call as call};
 use se_loader::Report;
 
@@ -39,6 +39,12 @@ unsafe impl Send for Miopen {}
 
 fn api() -> Result<&'static Api> {
     load().map_err(absent)
+}
+
+impl Lendable for Miopen {
+    fn raw(&self) -> usize {
+        self.handle.expose_provenance()
+    }
 }
 
 impl Resource for Miopen {
