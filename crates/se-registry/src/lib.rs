@@ -9,6 +9,7 @@
 mod platforms;
 mod selection;
 mod selector;
+mod several;
 
 pub use platforms::{libraries, new_platform, platform, platforms, register_platform};
 #[cfg(feature = "cuda")]
@@ -20,6 +21,7 @@ pub use se_loader as loader;
 pub use se_rocm as rocm;
 pub use selection::{PassedOver, Selected, Selection};
 pub use selector::Selector;
+pub use several::*;
 
 use se_core::{Executor, Result};
 

@@ -39,7 +39,7 @@ const BUILT_IN: &[BuiltIn] = &[
 
 #[cfg(feature = "host")]
 fn fresh_host() -> Platform {
-    se_host::new_platform(se_host::platform().device_count().unwrap_or(1).max(2))
+    se_host::new_platform(se_host::platform().device_count().unwrap_or(1).max(4))
 }
 
 fn linked() -> impl Iterator<Item = Platform> {
@@ -84,7 +84,7 @@ pub fn platform(name: &str) -> Result<Platform> {
 }
 
 /// A separate instance of one of this project's platforms, whose devices can be opened with
-/// options of their own. It is for tests; the host's has at least two devices.
+/// options of their own. It is for tests; the host's has at least four devices.
 pub fn new_platform(name: &str) -> Result<Platform> {
     platform(name)?;
     link(name)
