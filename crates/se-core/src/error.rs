@@ -93,6 +93,12 @@ impl Error {
         self
     }
 
+    /// Adds a fact to the cause.
+    pub(crate) fn adding(mut self, fact: impl fmt::Display) -> Self {
+        Arc::make_mut(&mut self.0).message += &format!("; {fact}");
+        self
+    }
+
     /// Adds the vendor's status code and its name.
     #[must_use]
     pub fn with_vendor(mut self, code: i64, name: impl Into<String>) -> Self {

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use crate::backend::DeviceBackend;
 use crate::device::{Background, Device};
 use crate::identity::identity;
-use crate::memory::AllocatorSlot;
+use crate::memory::{AllocatorSlot, LeakWatch};
 use crate::order::waiter;
 use crate::plugin::PluginCache;
 use crate::stream::StreamPool;
@@ -25,6 +25,8 @@ pub(crate) struct ExecutorState {
     pub(crate) plugins: PluginCache,
     pub(crate) idle_streams: StreamPool,
     pub(crate) allocator: AllocatorSlot,
+    /// Dropped after the caches, whose buffers are no leaks.
+    _leaks: Option<LeakWatch>,
     pub(crate) device: Arc<Device>,
 }
 
@@ -37,6 +39,7 @@ impl Executor {
                 plugins: PluginCache::default(),
                 idle_streams: StreamPool::default(),
                 allocator: AllocatorSlot::default(),
+                _leaks: LeakWatch::new(device),
                 device: device.clone(),
             })
         });
@@ -128,7 +131,8 @@ impl Executor {
     /// frees and unloads that were waiting for them.
     ///
     /// It reports a failed stream for as long as that has a handle. It reports once a failure of
-    /// background work, or of a dropped stream whose error nobody saw.
+    /// background work, or of a dropped stream whose error nobody saw. In
+    /// [checked mode](crate::check) it also examines the freed memory.
     pub fn synchronize(&self) -> Result<()> {
         let device = self.device();
         device.doing("synchronize", || {
@@ -139,7 +143,7 @@ impl Executor {
             let streams = device.fleet.drain();
             let driver = device.backend.synchronize();
             device.reaper.flush();
-            streams.and(background).and(driver)
+            streams.and(background).and(driver).and_then(|()| device.pool.audit())
         })
     }
 }

@@ -11,7 +11,10 @@ use se_core::{Error, ErrorKind, MemorySpace, ModuleSpec, Result};
 use crate::stream::HostStream;
 use crate::{module, os};
 
-pub(crate) struct HostDevice;
+pub(crate) struct HostDevice {
+    /// Whether portable source is compiled with checks.
+    pub(crate) checks: bool,
+}
 
 /// `bytes` of host memory, aligned to 256.
 pub(crate) fn allocate(bytes: usize) -> Result<DevicePtr> {
@@ -102,6 +105,6 @@ unsafe impl DeviceBackend for HostDevice {
     }
 
     fn load_module(&self, spec: &ModuleSpec) -> Result<Box<dyn ModuleBackend>> {
-        module::load(spec)
+        module::load(spec, self.checks)
     }
 }

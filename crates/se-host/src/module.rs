@@ -13,11 +13,12 @@ use crate::device;
 use crate::portable;
 
 /// Loads the Rust form of `spec`, or else one that is compiled from portable source.
-pub(crate) fn load(spec: &ModuleSpec) -> Result<Box<dyn ModuleBackend>> {
+#[cfg_attr(not(feature = "portable"), allow(unused_variables))]
+pub(crate) fn load(spec: &ModuleSpec, checks: bool) -> Result<Box<dyn ModuleBackend>> {
     match spec.rust() {
         Some(code) => Ok(Box::new(HostModule::load(code.clone())?)),
         #[cfg(feature = "portable")]
-        None => portable::load(spec),
+        None => portable::load(spec, checks),
         #[cfg(not(feature = "portable"))]
         None => Err(spec.unusable("Rust").with_help(LEFT_OUT)),
     }

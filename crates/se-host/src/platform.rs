@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use se_core::backend::{DeviceBackend, PlatformBackend};
+use se_core::check::CheckLevel;
 use se_core::{
     Architecture, Capability, DeviceDescription, DeviceKind, DeviceOptions, Dim3, Error, Result,
     Version,
@@ -90,10 +91,10 @@ unsafe impl PlatformBackend for HostPlatform {
         Ok(device)
     }
 
-    fn open(&self, _ordinal: usize, _options: &DeviceOptions) -> Result<Arc<dyn DeviceBackend>> {
+    fn open(&self, _ordinal: usize, options: &DeviceOptions) -> Result<Arc<dyn DeviceBackend>> {
         // Started from here, the workers don't inherit the priority of some stream's thread.
         se_cpu::pool::run(2, &|_| {});
-        Ok(Arc::new(HostDevice))
+        Ok(Arc::new(HostDevice { checks: options.checks() != CheckLevel::Off }))
     }
 }
 

@@ -7,6 +7,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::Instant;
 
 use se_core::backend::{KernelBackend, ModuleBackend, RawArgs};
+use se_core::check::Scope;
 use se_core::kernel::{Format, Image};
 use se_core::memory::DevicePtr;
 use se_core::{LaunchConfig, ModuleSpec, Result};
@@ -30,20 +31,23 @@ pub(crate) struct PortableKernel {
     block_nanos: AtomicU64,
 }
 
-/// Takes the first library that loads, as that needs no compiler, and otherwise the source.
-pub(crate) fn load(spec: &ModuleSpec) -> Result<Box<dyn ModuleBackend>> {
+/// Takes the first library that loads, as that needs no compiler, and otherwise the source. Only
+/// the source can be given `checks`, so with those it comes first.
+pub(crate) fn load(spec: &ModuleSpec, checks: bool) -> Result<Box<dyn ModuleBackend>> {
     let in_format = |format| spec.images().iter().filter(move |image| image.format() == format);
     let source = in_format(Format::PortableSource).take(1);
     let mut outcome = Err(spec.unusable("Rust, a host library or portable source"));
-    for image in in_format(Format::HostLibrary).chain(source) {
-        outcome = outcome.or_else(|_| load_image(image));
+    let mut images: Vec<_> = in_format(Format::HostLibrary).chain(source).collect();
+    images.sort_by_key(|image| checks && image.format() != Format::PortableSource);
+    for image in images {
+        outcome = outcome.or_else(|_| load_image(image, checks));
     }
     Ok(Box::new(PortableModule(outcome?)))
 }
 
-fn load_image(image: &Image) -> Result<Library> {
+fn load_image(image: &Image, checks: bool) -> Result<Library> {
     let compiled = match image.format() {
-        Format::PortableSource => host::compile(image, &options()?)?,
+        Format::PortableSource => host::compile(image, &options()?.with_checks(checks))?,
         _ => image.clone(),
     };
     // SAFETY: it was compiled for this CPU, or ahead of time for any. None of its code runs until
@@ -86,8 +90,7 @@ impl PortableKernel {
         let size = piece_size(blocks, threads as u64, self.block_nanos.load(Relaxed));
         let failure = OnceLock::new();
         pool::run_shares(blocks.div_ceil(size) as usize, threads, &|piece, _| {
-            let values: SmallVec<[*const c_void; 16]> =
-                args.iter().map(|arg| arg.bytes().as_ptr().cast()).collect();
+            let values = values(args);
             let first = piece as u64 * size;
             let range = first..blocks.min(first + size);
             let start = (piece == 0 && blocks > threads as u64).then(Instant::now);
@@ -104,6 +107,21 @@ impl PortableKernel {
         failure.into_inner().map_or(Ok(()), Err)
     }
 
+    /// Runs every block on this thread, under the kernel's own checks.
+    ///
+    /// # Safety
+    ///
+    /// As for [`run`](Self::run).
+    pub(crate) unsafe fn run_checked(
+        &self,
+        config: &LaunchConfig,
+        args: RawArgs<'_>,
+        scope: &Scope<'_>,
+    ) -> Result<()> {
+        // SAFETY: each value is a pointer to a parameter, and the caller promises the rest.
+        unsafe { self.code.run_checked(config, values(args).as_ptr(), scope) }
+    }
+
     /// Every thread reads the memory beside the estimate, so it is written only when it is far off.
     fn observe(&self, block_nanos: u64) {
         let known = self.block_nanos.load(Relaxed);
@@ -111,6 +129,11 @@ impl PortableKernel {
             self.block_nanos.store(block_nanos, Relaxed);
         }
     }
+}
+
+#[inline]
+fn values(args: RawArgs<'_>) -> SmallVec<[*const c_void; 16]> {
+    args.iter().map(|arg| arg.bytes().as_ptr().cast()).collect()
 }
 
 /// The blocks in a piece of a grid. Each thread has a share of the pieces, and takes over others'

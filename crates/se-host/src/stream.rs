@@ -105,6 +105,25 @@ unsafe impl StreamBackend for HostStream {
         self.clock.measure(|| unsafe { kernel.run(config, args) })
     }
 
+    #[cfg(feature = "portable")]
+    unsafe fn launch_checked(
+        &self,
+        kernel: &dyn KernelBackend,
+        config: &LaunchConfig,
+        args: RawArgs<'_>,
+        scope: &se_core::check::Scope<'_>,
+    ) -> Result<()> {
+        // SAFETY: promised by the caller.
+        unsafe {
+            match (kernel as &dyn Any).downcast_ref() {
+                Some(HostKernel::Portable(kernel)) if kernel.code.has_checks() => {
+                    self.clock.measure(|| kernel.run_checked(config, args, scope))
+                }
+                _ => self.launch(kernel, config, args),
+            }
+        }
+    }
+
     unsafe fn call(&self, operation: &dyn Operation, args: RawArgs<'_>) -> Result<()> {
         // SAFETY: promised by the caller.
         self.clock.measure(|| unsafe { operation.run(self, args) })

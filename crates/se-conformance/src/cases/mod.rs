@@ -24,6 +24,7 @@ mod allocator;
 mod background;
 mod buffer;
 mod callback;
+mod checking;
 mod collectives;
 mod commands;
 mod copy;
@@ -71,7 +72,8 @@ groups![
     rust_kernel,
     lifetime,
     model,
-    plugin
+    plugin,
+    checking
 ];
 
 /// Every case with its name. The groups that others rest on come first.

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::{KernelBackend, RawArgs, lacks};
+use crate::check::Scope;
 use crate::memory::DevicePtr;
 use crate::{LaunchConfig, Result};
 
@@ -98,6 +99,23 @@ pub unsafe trait StreamBackend: Any + Send + Sync {
         config: &LaunchConfig,
         args: RawArgs<'_>,
     ) -> Result<()>;
+
+    /// Launches a kernel in [checked mode](crate::check). A back end that can watch each access
+    /// fails the launch at one outside `scope`. The core makes its own checks either way.
+    ///
+    /// # Safety
+    ///
+    /// As for [`launch`](Self::launch).
+    unsafe fn launch_checked(
+        &self,
+        kernel: &dyn KernelBackend,
+        config: &LaunchConfig,
+        args: RawArgs<'_>,
+        _scope: &Scope<'_>,
+    ) -> Result<()> {
+        // SAFETY: promised by the caller.
+        unsafe { self.launch(kernel, config, args) }
+    }
 
     /// Runs a plugin's operation with `self` as its stream, in whatever scope the driver needs.
     ///

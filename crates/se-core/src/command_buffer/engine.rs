@@ -88,7 +88,7 @@ impl Engine {
         bindings: RawArgs<'_>,
     ) -> Result<Self> {
         let bound = Bound::new(recorded, bindings, 0);
-        let is_queued = device.backend.execution() == Execution::Queued;
+        let is_queued = device.execution() == Execution::Queued;
         let (pieces, lowering) = device.pool.retry(|| {
             let (slots, uses_graphs) = (&*bound.slots, is_queued && !options.replays);
             let mut lowerer = Lowerer { device, slots, uses_graphs, lowering: Lowering::default() };

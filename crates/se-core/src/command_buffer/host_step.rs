@@ -7,6 +7,7 @@ use std::sync::Arc;
 
 use super::{SubmitOptions, Work};
 use crate::backend::{RawArg, RawArgs, StreamBackend};
+use crate::check::finish_step;
 use crate::command::{Op, Shape};
 use crate::{Args, Error, Pod, Result, Stream};
 
@@ -57,7 +58,7 @@ impl<'a> HostStep<'a> {
     ) -> Result<()> {
         stream.synchronize()?;
         options.check_cancelled()?;
-        step(&Self { stream, args, options, thread: PhantomData })
+        step(&Self { stream, args, options, thread: PhantomData }).and(finish_step(stream))
     }
 
     /// Copies the buffer that is argument `index` to an equally long slice.

@@ -17,6 +17,7 @@ pub use options::{CheckLevel, DeviceOptions, WaitMode};
 pub(crate) use reaper::Reaper;
 
 use crate::backend::{DeviceBackend, Execution, StreamBackend};
+use crate::check::CheckedStream;
 use crate::executor::ExecutorState;
 use crate::kernel::ModuleState;
 use crate::memory::{ConstantState, Pool};
@@ -92,7 +93,11 @@ impl Device {
     ) -> Result<Self> {
         let reaper = Reaper::start()?;
         Ok(Self {
-            fleet: Arc::new(Fleet::new(id.clone(), backend.execution(), options.wait_mode())),
+            fleet: Arc::new(Fleet::new(
+                id.clone(),
+                execution(&*backend, &options),
+                options.wait_mode(),
+            )),
             pool: Arc::new(Pool::new(backend.clone(), reaper.clone(), &description, &options)),
             background: Background::default(),
             executor: Mutex::default(),
@@ -109,13 +114,20 @@ impl Device {
     }
 
     pub(crate) fn create_stream(&self, priority: i32) -> Result<Arc<dyn StreamBackend>> {
-        self.pool.retry(|| self.backend.create_stream(priority))
+        self.pool.retry(|| self.backend.create_stream(priority)).map(|it| self.wrap_stream(it))
+    }
+
+    /// A back end's stream as the core uses it, which in checked mode is through the checks.
+    pub(crate) fn wrap_stream(&self, stream: Arc<dyn StreamBackend>) -> Arc<dyn StreamBackend> {
+        match self.pool.heap() {
+            Some(heap) => Arc::new(CheckedStream::new(stream, self.pool.clone(), heap.clone())),
+            None => stream,
+        }
     }
 
     /// How its streams run their work, as the core sees them.
-    #[allow(dead_code)]
     pub(crate) fn execution(&self) -> Execution {
-        self.backend.execution()
+        execution(&*self.backend, &self.options)
     }
 
     pub(crate) fn has(&self, capability: Capability) -> bool {
@@ -148,9 +160,14 @@ impl Device {
     }
 }
 
+/// A checked stream finishes each call's work before it returns.
+fn execution(backend: &dyn DeviceBackend, options: &DeviceOptions) -> Execution {
+    if options.checks() == CheckLevel::Off { backend.execution() } else { Execution::Inline }
+}
+
 impl Drop for Device {
     fn drop(&mut self) {
         // Every buffer holds the device, so the whole pool is idle.
-        self.pool.release();
+        self.pool.close();
     }
 }

@@ -78,6 +78,11 @@ impl Parameter {
         self.align
     }
 
+    /// The type of the value, or of each element pointed to.
+    pub(crate) fn dtype(&self) -> Option<DType> {
+        self.dtype
+    }
+
     pub(super) fn is_raw_pointer(&self) -> bool {
         matches!(self.kind, Kind::Pointer { .. })
     }

@@ -7,7 +7,7 @@ use std::sync::atomic::AtomicU64;
 use super::allocator::Loan;
 use super::holding::Home;
 use super::pool::Block;
-use super::{DevicePtr, MemorySpace};
+use super::{DevicePtr, MemorySpace, Note};
 use crate::Result;
 use crate::command::Use;
 use crate::command_buffer::Placeholder;
@@ -21,6 +21,7 @@ pub(crate) struct Allocation {
     pub(crate) bytes: usize,
     pub(crate) space: MemorySpace,
     pub(crate) source: Source,
+    pub(super) note: Note,
     pub(super) holders: AtomicU64,
     pub(super) home: Home,
 }
@@ -53,7 +54,8 @@ impl Allocation {
     ) -> Self {
         let stamps = StampLock::new(Stamps::default());
         let (device, holders) = (device.clone(), AtomicU64::new(1));
-        Self { stamps, ptr, device, bytes, space, source, holders, home: Home::NONE }
+        let note = Note::default();
+        Self { stamps, ptr, device, bytes, space, source, note, holders, home: Home::NONE }
     }
 
     /// Whether the byte at `offset` lies at a multiple of `alignment`, a power of two. A parameter

@@ -126,6 +126,12 @@ type CachedChain = (usize, usize, Arc<dyn Any + Send + Sync>);
 pub(crate) struct PluginCache(Mutex<Vec<CachedChain>>);
 
 impl PluginCache {
+    /// Drops the plugins, with their plans.
+    pub(crate) fn clear(&self) {
+        // They are dropped under no lock.
+        let _chains = std::mem::take(&mut *self.0.lock());
+    }
+
     /// The chain for a registry. When that has grown, the plugins already made carry over.
     pub(super) fn get<P: ?Sized + Send + Sync + 'static>(
         &self,

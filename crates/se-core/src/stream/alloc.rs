@@ -92,7 +92,9 @@ impl Stream {
                 let ordinal = device.id.ordinal();
                 let request =
                     AllocRequest { ordinal, space, bytes, alignment, stream: self, retry };
-                return Loan::take(allocator, &request);
+                let loan = Loan::take(allocator, &request);
+                let loan = loan.map_err(|error| device.pool.name_holders(space, error))?;
+                return device.pool.admit(&loan, true).map(|()| loan);
             }
             let (block, stamps) =
                 device.pool.allocate(self.timeline(), space, bytes, alignment, retry)?;
@@ -100,7 +102,11 @@ impl Stream {
                 Allocation::new(device, space, block.ptr(), bytes, Source::Pool(block));
             allocation.stamps = StampLock::new(stamps);
             crate::trace::allocated(device, space, bytes);
-            Ok(allocation.into())
+            let memory = Holding::from(allocation);
+            if device.pool.is_watched() {
+                device.pool.admit(&memory, replaceable)?;
+            }
+            Ok(memory)
         })
     }
 }

@@ -34,6 +34,7 @@ impl Stream {
             }
             // SAFETY: promised by the caller.
             let backend = unsafe { driver.borrow_stream(raw, owner.clone())? };
+            let backend = device.wrap_stream(backend);
             Ok(Self::new(executor, Lane::over(device, backend, 0, None)?, None, false))
         });
         borrowed.map_err(|error| {

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use super::Stream;
 use crate::backend::Operation;
+use crate::check::with_declared;
 use crate::command::{KernelRef, Op};
 use crate::command_buffer::Work;
 use crate::trace::{self, Entered};
@@ -95,6 +96,8 @@ impl Stream {
                 self.check_order(&args.uses)?;
                 trace::log_occupancy(self, kernel, config);
             }
+            let declared = if OBSERVED { with_declared(self.device(), args) } else { None };
+            let args = declared.as_ref().unwrap_or(args);
             if let Some(recording) = self.recording() {
                 // SAFETY: it is checked, and the rest is promised by the caller.
                 return unsafe { recording.launch(kernel, config, args) };
@@ -139,6 +142,8 @@ impl Stream {
         args: &Args<'_>,
     ) -> Result<()> {
         if OBSERVED { self.check_devices(args) } else { self.check_addresses(args) }?;
+        let declared = if OBSERVED { with_declared(self.device(), args) } else { None };
+        let args = declared.as_ref().unwrap_or(args);
         if let Some(recording) = self.recording() {
             // SAFETY: promised by the caller.
             return unsafe { recording.add(Work::Call(operation.clone()), args) };

@@ -117,6 +117,9 @@ impl fmt::Display for Memory<'_> {
             return f.write_str("the command buffer itself, whose submissions take turns");
         }
         write!(f, "bytes {}..{} of the buffer", span.start, span.end)?;
+        if let Some(label) = allocation.label() {
+            write!(f, " {label:?}")?;
+        }
         write!(f, " of {} bytes at {:?}", allocation.bytes, allocation.ptr)
     }
 }

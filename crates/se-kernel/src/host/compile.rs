@@ -30,14 +30,19 @@ pub fn compile(image: &Image, options: &Options) -> Result<Image> {
         .with(&*PRELUDE)
         .with(options.warp_size.to_le_bytes())
         .with_all(&flags)
+        .with_all(program::CHECKS.iter().filter(|_| options.checks))
         .with_file(&compiler.program)
         .with_all(compiler.arguments.iter().map(|argument| argument.as_encoded_bytes()));
     let bytes = Cache::global().get_or_make(&key, || {
         let folder = tempfile::Builder::new().prefix("se-kernel-").tempdir().map_err(scratch)?;
         let job = Job { unit: &unit, compiler: &compiler, flags: &flags, folder: folder.path() };
         let source = job.preprocess()?;
-        let build = |source: &str| job.build(&program::assemble(source, &unit, options.warp_size)?);
-        match regions::rewrite(&source).map(|looped| build(&looped)) {
+        let build = |source: &str| job.build(&program::assemble(source, &unit, options)?, options);
+        match (!options.checks)
+            .then(|| regions::rewrite(&source))
+            .flatten()
+            .map(|looped| build(&looped))
+        {
             Some(Ok(library)) => return Ok(library),
             Some(Err(error)) => log::debug!("barriers can't become loops, as then {error}"),
             None => {}
@@ -68,13 +73,14 @@ impl Job<'_> {
         Ok(String::from_utf8_lossy(&output).into_owned())
     }
 
-    fn build(&self, program: &str) -> Result<Vec<u8>> {
+    fn build(&self, program: &str, options: &Options) -> Result<Vec<u8>> {
         self.write("program.cpp", program)?;
         self.run(
             &[&["-pipe", "-shared", "program.cpp", "-o", "library"], os::LINK_FLAGS].concat(),
         )?;
         let object = std::fs::read(self.folder.join("library")).map_err(scratch)?;
-        if os::runs_code_on_load(&object) {
+        // The instrumentation has one of its own, which calls an empty hook.
+        if os::initializers(&object) > usize::from(options.checks) {
             let message = format!("a variable of {} is initialized by code", self.unit.name());
             return Err(Error::invalid(message)
                 .with_help("as on a GPU, give it a constant, or set it from a kernel"));

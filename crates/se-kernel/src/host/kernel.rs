@@ -6,13 +6,14 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::{fmt, slice};
 
+use se_core::check::Scope;
 use se_core::kernel::{Parameter, Signature};
 use se_core::{Error, ErrorKind, LaunchConfig, Result};
 
 use super::abi::{self, Note};
 use super::library::string;
 use super::stacks::{STACK_BYTES, Stacks};
-use super::{MAX_SHARED_MEMORY, MAX_THREADS};
+use super::{MAX_SHARED_MEMORY, MAX_THREADS, check};
 
 /// A `__global__` function, compiled for the host. It keeps its code loaded.
 #[derive(Clone)]
@@ -26,6 +27,8 @@ pub struct Kernel {
     /// Absent if its threads may wait for each other.
     as_loop: Option<abi::Entry>,
     run: abi::Run,
+    /// Present if it was compiled with checks.
+    run_checked: Option<check::Run>,
     _code: Arc<libloading::Library>,
 }
 
@@ -73,6 +76,8 @@ impl Kernel {
         let shared: BTreeSet<_> =
             of_kind(Note::SHARED_BYTES).map(|n| (n.identity, n.value)).collect();
         let never_waits = notes.is_some() && of_kind(Note::WAITS).next().is_none();
+        // SAFETY: the prelude exports a function of this type by that name, or nothing.
+        let run_checked = unsafe { code.get::<check::Run>(check::RUN.to_bytes_with_nul()) };
         Self {
             name,
             signature: parameters.iter().map(parameter).collect(),
@@ -82,6 +87,7 @@ impl Kernel {
             as_thread: table.as_thread,
             as_loop: never_waits.then_some(table.as_loop),
             run,
+            run_checked: run_checked.ok().map(|symbol| *symbol),
             _code: code.clone(),
         }
     }
@@ -133,17 +139,60 @@ impl Kernel {
         parameters: *const *const c_void,
         blocks: Range<u64>,
     ) -> Result<()> {
+        self.launch(config, parameters, blocks, |mut launch| {
+            // SAFETY: the launch is within the runtime's limits and has its stacks to itself, and
+            // the caller answers for the kernel.
+            unsafe { (self.run)(&raw mut launch) };
+            Ok(launch.fault)
+        })
+    }
+
+    /// Whether it was compiled [with checks](super::Options::with_checks).
+    pub fn has_checks(&self) -> bool {
+        self.run_checked.is_some()
+    }
+
+    /// Runs a whole grid on this thread. If it [has checks](Self::has_checks), these end the run
+    /// with a [`DeviceFault`](ErrorKind::DeviceFault): an access outside `scope`, before it happens;
+    /// a barrier that only part of a block reaches; and a race between threads.
+    ///
+    /// # Safety
+    ///
+    /// As for [`run`](Self::run).
+    pub unsafe fn run_checked(
+        &self,
+        config: &LaunchConfig,
+        parameters: *const *const c_void,
+        scope: &Scope<'_>,
+    ) -> Result<()> {
+        let blocks = 0..config.grid().count();
+        // SAFETY: as in `run`. A kernel with checks has no loop.
+        unsafe {
+            let Some(run) = self.run_checked else { return self.run(config, parameters, blocks) };
+            self.launch(config, parameters, blocks, |launch| check::run(run, launch, config, scope))
+        }
+    }
+
+    /// Lays out a launch for `run`, with stacks.
+    #[inline]
+    fn launch(
+        &self,
+        config: &LaunchConfig,
+        parameters: *const *const c_void,
+        blocks: Range<u64>,
+        run: impl FnOnce(abi::Launch) -> Result<abi::Fault>,
+    ) -> Result<()> {
         if blocks.is_empty() {
             return Ok(());
         }
-        check(config, &blocks)?;
+        check_limits(config, &blocks)?;
         let (grid, block) = (config.grid(), config.block());
         // The loop counts in `int`, so a grid whose indices may wrap runs on fibers.
         let indices_fit = i32::try_from(u64::from(grid.x) * u64::from(block.x)).is_ok();
         let as_loop = self.as_loop.filter(|_| indices_fit);
         let fibers = if as_loop.is_some() { 1 } else { block.count() as usize };
         let fault = Stacks::with(fibers, |stacks| {
-            let mut launch = abi::Launch {
+            run(abi::Launch {
                 grid: [grid.x, grid.y, grid.z],
                 block: [block.x, block.y, block.z],
                 first: blocks.start,
@@ -155,12 +204,8 @@ impl Kernel {
                 stack_bytes: STACK_BYTES,
                 stack_stride: stacks.stride(),
                 fault: abi::Fault::default(),
-            };
-            // SAFETY: the launch is within the runtime's limits and has its stacks to itself, and
-            // the caller answers for the kernel.
-            unsafe { (self.run)(&raw mut launch) };
-            launch.fault
-        })?;
+            })
+        })??;
         if fault.what.is_null() { Ok(()) } else { Err(self.failure(&fault)) }
     }
 
@@ -177,7 +222,7 @@ impl Kernel {
     }
 }
 
-fn check(config: &LaunchConfig, blocks: &Range<u64>) -> Result<()> {
+fn check_limits(config: &LaunchConfig, blocks: &Range<u64>) -> Result<()> {
     let (grid, threads) = (config.grid(), config.block().count());
     Err(Error::invalid(if !(1..=MAX_THREADS.into()).contains(&threads) {
         format!("a block of {threads} threads is not within 1 to {MAX_THREADS}")

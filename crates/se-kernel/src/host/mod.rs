@@ -25,6 +25,7 @@
 //! ```
 
 mod abi;
+mod check;
 mod compile;
 mod envelope;
 mod kernel;

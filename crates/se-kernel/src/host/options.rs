@@ -17,6 +17,7 @@ const USUAL_COMPILERS: [&str; 3] = ["g++", "c++", "clang++"];
 pub struct Options {
     pub(super) warp_size: u32,
     vector_bits: u32,
+    pub(super) checks: bool,
     compiler: Option<Compiler>,
 }
 
@@ -28,7 +29,7 @@ pub(super) struct Compiler {
 
 impl Default for Options {
     fn default() -> Self {
-        Self { warp_size: 32, vector_bits: u32::MAX, compiler: None }
+        Self { warp_size: 32, vector_bits: u32::MAX, checks: false, compiler: None }
     }
 }
 
@@ -57,6 +58,14 @@ impl Options {
         self.with_vector_bits(0)
     }
 
+    /// Makes the kernels watch their own accesses and barriers, for
+    /// [`run_checked`](super::Kernel::run_checked). They are then far slower. It has an effect only
+    /// on Linux.
+    #[must_use]
+    pub fn with_checks(self, checks: bool) -> Self {
+        Self { checks: checks && cfg!(target_os = "linux"), ..self }
+    }
+
     /// Names the compiler, which takes GCC's options, and arguments that come before ours.
     #[must_use]
     pub fn with_compiler(
@@ -81,6 +90,7 @@ impl Options {
         }
         let flags = FLAGS.iter().copied().chain(vector_flags(self.vector_bits));
         let flags = flags.chain(unit.options().iter().filter_map(|option| for_host(option)));
+        let flags = flags.chain(CHECK_FLAGS.iter().copied().filter(|_| self.checks));
         Ok(flags.map(str::to_owned).chain([format!("-Wframe-larger-than={MAX_FRAME}")]).collect())
     }
 }
@@ -106,6 +116,9 @@ const FLAGS: &[&str] = &[
     "-fno-sanitize-recover=all",
     "-Werror=return-type",
 ];
+
+/// More optimization would add loads that the source does not have, and take longer.
+const CHECK_FLAGS: &[&str] = &["-Og", "-fsanitize=thread"];
 
 /// The host's spelling of a source's option. Those that only a GPU's compiler knows are dropped,
 /// so that one image serves every platform.

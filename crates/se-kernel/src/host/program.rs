@@ -5,7 +5,7 @@ use std::fmt::Write;
 use se_core::Result;
 use se_core::kernel::Image;
 
-use super::{MAX_SHARED_MEMORY, rewrite};
+use super::{MAX_SHARED_MEMORY, Options, rewrite};
 use crate::includes::FILES;
 use crate::{Dialect, Unit};
 
@@ -18,7 +18,11 @@ macro_rules! prelude {
 }
 
 pub(super) const MACROS: &str = prelude!("macros.h");
-const PRELUDE: &str = prelude!("types.h" "context.h" "notes.h" "block.h" "warp.h" "memory.h" "math.h" "regions.h" "entry.h");
+const SCHEDULER: &str = prelude!("types.h" "context.h" "notes.h" "block.h");
+const LIBRARY: &str = prelude!("warp.h" "memory.h" "math.h" "regions.h" "entry.h");
+/// What checked mode adds after each of those two.
+pub(super) const CHECKS: [&str; 2] =
+    [prelude!("check.h" "check_hooks.h"), prelude!("check_entry.h")];
 const HALF: &str = prelude!("half.h");
 const HALF_NAMES: &str = include_str!("prelude/half_names.h");
 
@@ -26,7 +30,7 @@ const HALF_NAMES: &str = include_str!("prelude/half_names.h");
 pub(super) fn texts() -> impl Iterator<Item = &'static str> {
     let includes =
         FILES.iter().flat_map(|&(name, text, aliases)| [&[name, text], aliases].concat());
-    [MACROS, PRELUDE, HALF, HALF_NAMES].into_iter().chain(includes)
+    [MACROS, SCHEDULER, LIBRARY, HALF, HALF_NAMES].into_iter().chain(includes)
 }
 
 /// The files of the usual includes that `unit` may name. The standard library's are the same as
@@ -48,15 +52,17 @@ pub(super) fn includes(unit: &Unit) -> Vec<(&'static str, String)> {
 }
 
 /// The program for `source`, which is `unit` after preprocessing.
-pub(super) fn assemble(source: &str, unit: &Unit, warp_size: u32) -> Result<String> {
+pub(super) fn assemble(source: &str, unit: &Unit, options: &Options) -> Result<String> {
+    let warp_size = options.warp_size;
     let mut program = format!(
         "#define SE_WARP_SIZE {warp_size}\n#define SE_MAX_SHARED_MEMORY {MAX_SHARED_MEMORY}\n"
     );
-    program += PRELUDE;
+    let checks = if options.checks { CHECKS } else { [""; 2] };
+    program.extend([SCHEDULER, checks[0], LIBRARY, checks[1]]);
     if ["__half", "2half", "bfloat16"].iter().any(|word| source.contains(word)) {
         program += HALF;
     }
-    program += &rewrite::for_host(source);
+    program += &rewrite::for_host(source, options.checks);
 
     let image = unit.instances().iter().fold(Image::source(source), Image::with_instance);
     let declarations = Unit::new(&image)?.scan(Dialect::Host);

@@ -9,7 +9,7 @@ use crate::lex::{self, Token, at};
 type Edits = Vec<(Range<usize>, String)>;
 
 /// `source`, which has been preprocessed, in terms of the prelude.
-pub(super) fn for_host(source: &str) -> String {
+pub(super) fn for_host(source: &str, checks: bool) -> String {
     let code = lex::lines(source).into_iter().filter(|line| !line[0].is("#"));
     let tokens: Vec<_> = code.flatten().collect();
     let mut edits = Edits::new();
@@ -19,7 +19,7 @@ pub(super) fn for_host(source: &str) -> String {
         match &*token.text {
             "{" if depth > 0 || !opens_namespace(&tokens[..index]) => depth += 1,
             "}" => depth = depth.saturating_sub(1),
-            "__shared__" => _ = shared(&tokens, index, depth > 0, &mut edits),
+            "__shared__" => _ = shared(&tokens, index, depth > 0, checks, &mut edits),
             "__launch_bounds__" => _ = launch_bounds(&tokens[index + 1..], &mut edits),
             _ => {}
         }
@@ -74,7 +74,16 @@ fn after(token: &Token) -> Range<usize> {
 
 /// Makes static shared memory thread-local and notes its size, and makes each `extern` array a
 /// reference to the dynamic shared memory.
-fn shared(tokens: &[Token], keyword: usize, is_local: bool, edits: &mut Edits) -> Option<()> {
+///
+/// `checks` watch every access to thread-local storage, so the reference is kept out of that, or else
+/// made known to them.
+fn shared(
+    tokens: &[Token],
+    keyword: usize,
+    is_local: bool,
+    checks: bool,
+    edits: &mut Edits,
+) -> Option<()> {
     let start = statement_start(&tokens[..keyword]);
     let (tokens, keyword) = (&tokens[start..], keyword - start);
     let end = outermost(tokens, false).find(|&index| tokens[index].is(";"))?;
@@ -83,6 +92,7 @@ fn shared(tokens: &[Token], keyword: usize, is_local: bool, edits: &mut Edits) -
 
     let external = find("extern");
     let storage = if find("static").is_some() { "thread_local" } else { "static thread_local" };
+    let storage = if checks && is_local && external.is_some() { "" } else { storage };
     edits.push((tokens[keyword].span.clone(), storage.to_owned()));
     edits.extend(external.map(|index| (tokens[index].span.clone(), String::new())));
 
@@ -104,6 +114,8 @@ fn shared(tokens: &[Token], keyword: usize, is_local: bool, edits: &mut Edits) -
             if external.is_some() {
                 edits.push((name.span.clone(), format!("(&{text})")));
                 edits.push((before(token), format!(" = SE_DYNAMIC_SHARED({text})")));
+                let note = format!(" SE_NOTE_OUTER_DYNAMIC({text}, {})", start + index);
+                edits.extend((checks && !is_local).then(|| (after(&tokens[end]), note)));
             } else {
                 let note = if is_local { "SE_NOTE_SHARED" } else { "SE_NOTE_OUTER_SHARED" };
                 let number = start + index;

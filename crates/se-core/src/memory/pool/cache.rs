@@ -17,7 +17,9 @@ pub(super) struct Need {
     pub(super) space: MemorySpace,
     pub(super) bytes: usize,
     pub(super) align: usize,
-    /// The size of a block that holds `bytes` at that alignment.
+    /// The least room on each side, a multiple of 256.
+    pub(super) guard: usize,
+    /// The size of a block that holds `bytes` at that alignment, with that room.
     pub(super) padded: usize,
 }
 
@@ -29,11 +31,14 @@ pub(super) struct Segment {
     /// Where each block's buffer starts within it, and its size, which is 0 for an idle block.
     /// These change only under the pool's lock.
     slots: Box<[(AtomicUsize, AtomicUsize)]>,
+    /// The blocks that are neither lent nor idle, but in quarantine.
+    withheld: AtomicUsize,
 }
 
 impl Segment {
     pub(super) fn new(space: MemorySpace, base: DevicePtr, stride: usize, count: usize) -> Self {
-        Self { space, base, stride, slots: (0..count).map(|_| Default::default()).collect() }
+        let slots = (0..count).map(|_| Default::default()).collect();
+        Self { space, base, stride, slots, withheld: AtomicUsize::new(0) }
     }
 
     pub(super) fn bytes(&self) -> usize {
@@ -41,7 +46,7 @@ impl Segment {
     }
 
     fn is_idle(&self) -> bool {
-        self.slots.iter().all(|slot| slot.1.load(Relaxed) == 0)
+        self.withheld.load(Relaxed) == 0 && self.slots.iter().all(|slot| slot.1.load(Relaxed) == 0)
     }
 
     fn buffer(&self, index: usize) -> PointerInfo {
@@ -122,9 +127,9 @@ impl Cache {
     #[inline]
     fn lend(&mut self, block: Block, need: &Need) -> Block {
         let Block { segment, index } = &block;
-        let start = segment.base.offset(index * segment.stride).address();
+        let start = segment.base.offset(index * segment.stride + need.guard).address();
         let offset = start.wrapping_neg() & (need.align as u64 - 1);
-        segment.slots[*index].0.store(offset as usize, Relaxed);
+        segment.slots[*index].0.store(need.guard + offset as usize, Relaxed);
         segment.slots[*index].1.store(need.bytes, Relaxed);
         let stats = &mut self.spaces[need.space as usize].stats;
         stats.in_use += need.bytes;
@@ -136,10 +141,26 @@ impl Cache {
 
     #[inline]
     pub(super) fn put(&mut self, block: Block, stamps: Stamps) {
+        self.end_loan(&block);
+        self.class(block.segment.space, block.segment.stride).push_back((block, stamps));
+    }
+
+    #[inline]
+    fn end_loan(&mut self, block: &Block) {
         let (space, bytes) = (block.segment.space, &block.segment.slots[block.index].1);
         self.spaces[space as usize].stats.in_use -= bytes.load(Relaxed);
         bytes.store(0, Relaxed);
-        self.class(space, block.segment.stride).push_back((block, stamps));
+    }
+
+    /// Counts a block as no longer in use, but keeps its segment until it is [restored](Self::restore).
+    pub(super) fn withhold(&mut self, block: &Block) {
+        self.end_loan(block);
+        block.segment.withheld.fetch_add(1, Relaxed);
+    }
+
+    pub(super) fn restore(&mut self, block: Block, stamps: Stamps) {
+        block.segment.withheld.fetch_sub(1, Relaxed);
+        self.put(block, stamps);
     }
 
     fn limit_of(&self, space: MemorySpace) -> Option<usize> {

@@ -1,6 +1,7 @@
 //! The stream-ordered pool: when it reuses a block, grows, and gives memory back.
 
 mod cache;
+mod watch;
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -8,8 +9,9 @@ use std::time::{Duration, Instant};
 pub(crate) use cache::Block;
 use cache::{Cache, Need, Segment};
 
-use super::{ALIGNMENT, DevicePtr, MemorySpace, MemoryStats, PointerInfo};
+use super::{ALIGNMENT, DevicePtr, Ledger, MemorySpace, MemoryStats, PointerInfo};
 use crate::backend::DeviceBackend;
+use crate::check::{CheckLevel, GUARD, Heap, Keep};
 use crate::device::Reaper;
 use crate::order::{Stamps, Timeline};
 use crate::sync::Mutex;
@@ -31,6 +33,9 @@ pub(crate) struct Pool {
     slack: usize,
     patience: Duration,
     cache: Mutex<Cache>,
+    ledger: Option<Arc<Ledger>>,
+    /// Only in checked mode.
+    heap: Option<Arc<Heap>>,
 }
 
 impl Pool {
@@ -44,7 +49,11 @@ impl Pool {
         let (capacity, patience) = (description.memory_bytes, options.memory_wait());
         let overcommits = description.capabilities.has(Capability::HostAccess);
         let slack = capacity.filter(|_| overcommits).and_then(|all| (all / 4).try_into().ok());
-        Self { backend, reaper, capacity, slack: slack.unwrap_or(usize::MAX), patience, cache }
+        let slack = slack.unwrap_or(usize::MAX);
+        let ledger = options.allocation_records().then(Arc::default);
+        let heap = (options.checks() != CheckLevel::Off)
+            .then(|| Arc::new(Heap::new(backend.clone(), options.checks() == CheckLevel::Nan)));
+        Self { backend, reaper, capacity, slack, patience, cache, ledger, heap }
     }
 
     /// A block that work on `timeline` can use at once, and the stamps of its earlier work there.
@@ -59,7 +68,11 @@ impl Pool {
         retry: bool,
     ) -> Result<(Block, Stamps)> {
         let padded = bytes.next_multiple_of(ALIGNMENT) + align.saturating_sub(ALIGNMENT);
-        let need = Need { space, bytes, align, padded };
+        let need = Need { space, bytes, align, guard: 0, padded };
+        if self.heap.is_some() {
+            let need = Need { guard: GUARD, padded: padded + 2 * GUARD, ..need };
+            return self.allocate_cold(timeline, &need, retry);
+        }
         let warm = self.cache.lock().take(&need, timeline, false);
         warm.map_or_else(|| self.allocate_cold(timeline, &need, retry), Ok)
     }
@@ -80,7 +93,9 @@ impl Pool {
         let mut first = true;
         loop {
             // Read before trying: memory that comes back after the try is worth another.
-            let expecting = self.reaper.has_pending_frees();
+            let expecting = self.reaper.has_pending_frees()
+                || self.heap.as_ref().is_some_and(|heap| heap.is_expecting());
+            self.sweep(if first { Keep::Recent } else { Keep::Nothing });
             // Work that has ended on another stream may not be known to have.
             let mut busy = self.cache.lock().oldest_work(need);
             busy.retain(|point| !point.poll());
@@ -126,12 +141,16 @@ impl Pool {
     #[inline]
     pub(crate) fn free(&self, block: Block, mut stamps: Stamps) {
         stamps.forget_contents();
-        self.cache.lock().put(block, stamps);
+        match &self.heap {
+            None => self.cache.lock().put(block, stamps),
+            Some(heap) => self.withhold(heap, block, stamps),
+        }
     }
 
     /// Gives every segment with no live block back to the device, in the background, when its
     /// work has ended. It returns their size.
     pub(crate) fn release(self: &Arc<Self>) -> usize {
+        self.sweep(Keep::Nothing);
         let idle = self.cache.lock().remove_idle();
         let mut released = 0;
         for (segment, work) in idle {
@@ -201,6 +220,7 @@ impl Pool {
             }
             None => "drop buffers, or ask for less",
         });
+        let error = self.name_holders(space, error);
         match cause.and_then(Error::vendor) {
             Some((code, name)) => error.with_vendor(code, name),
             None => error,

@@ -103,7 +103,8 @@ impl Autotuner {
         let best = fastest(&profile(executor, contest)?)?;
         let choice = store::choice(&candidates[best]);
         self.lock().insert(key.clone(), choice.clone());
-        if let Some(path) = &self.file {
+        // Times that were taken under checks say nothing about later runs.
+        if let Some(path) = self.file.as_ref().filter(|_| executor.device().pool.heap().is_none()) {
             let all = store::add(path, key, choice)?;
             self.lock().extend(all);
         }
