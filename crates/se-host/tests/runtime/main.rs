@@ -5,8 +5,11 @@ mod counting;
 mod failure;
 mod growth;
 mod heap;
+mod load;
 mod model;
 mod random;
+#[cfg(target_os = "linux")]
+mod soak;
 mod support;
 #[cfg(target_os = "linux")]
 mod threads;

@@ -1,3 +1,6 @@
 //! Futures, and memory and streams that are shared with other code.
 
-groups![];
+mod foreign;
+mod future;
+
+groups![future, foreign];
