@@ -16,10 +16,8 @@ import torch
 NAMES = {False: b"dltensor_versioned", True: b"dltensor"}
 USED_NAMES = {False: b"used_dltensor_versioned", True: b"used_dltensor"}
 CPU = (1, 0)
-DTYPES = (
-    "uint8 int8 uint16 int16 uint32 int32 uint64 int64 "
-    "float16 bfloat16 float32 float64 complex64 complex128"
-).split()
+DTYPES = [f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)]
+DTYPES += ["float16", "bfloat16", "float32", "float64", "complex64", "complex128"]
 
 
 def declare(library: ctypes.CDLL, name: str, result: Any, *arguments: Any) -> Any:
