@@ -3,7 +3,7 @@
 use std::ptr::NonNull;
 
 use super::node::{Recorded, key};
-use super::placeholder;
+use super::{Hazards, placeholder};
 use crate::memory::Allocation;
 use crate::order::{Access, Span, StampLock, Touch};
 use crate::{Args, Error, Result, Stream};
@@ -11,8 +11,8 @@ use crate::{Args, Error, Result, Stream};
 /// Lists that are filled anew for each submission.
 #[derive(Default)]
 pub(super) struct Bindings {
-    /// Each parameter's allocation, start and number.
-    sorted: Vec<(usize, usize, usize)>,
+    /// Each parameter's, for [`Hazards::clash`].
+    extents: Vec<(usize, u64, u64, bool, usize)>,
     touches: Vec<RawTouch>,
 }
 
@@ -65,7 +65,7 @@ impl Bindings {
                 "a command buffer takes only buffers, one for each parameter",
             ));
         }
-        self.sorted.clear();
+        self.extents.clear();
         for (number, (parameter, used)) in recorded.parameters.iter().zip(&args.uses).enumerate() {
             stream.check_device("a parameter", used.allocation)?;
             let refuse = |why: String| Err(Error::invalid(format!("parameter {number} {why}")));
@@ -100,31 +100,13 @@ impl Bindings {
                     );
                 }
             }
-            self.sorted.push((key(used.allocation), used.span.start, number));
+            let (start, end) = (used.span.start as u64, used.span.end as u64);
+            self.extents.push((key(used.allocation), start, end, parameter.is_written, number));
         }
-        self.check_apart(recorded, args)
-    }
-
-    fn check_apart(&mut self, recorded: &Recorded, args: &Args<'_>) -> Result<()> {
-        self.sorted.sort_unstable();
-        for group in self.sorted.chunk_by(|a, b| a.0 == b.0) {
-            // The furthest end so far, and whose it is: of any parameter, and of a written one.
-            let (mut any, mut written) = ((0, 0), (0, 0));
-            for &(_, start, number) in group {
-                let is_written = recorded.parameters[number].is_written;
-                let (end, other) = if is_written { any } else { written };
-                if start < end {
-                    let (first, second) = (other.min(number), other.max(number));
-                    let message =
-                        format!("parameters {first} and {second} overlap, and one is written");
-                    return Err(Error::invalid(message));
-                }
-                let own = (args.uses[number].span.end, number);
-                (any, written) =
-                    (any.max(own), if is_written { written.max(own) } else { written });
-            }
-        }
-        Ok(())
+        Hazards::clash(&mut self.extents).map_or(Ok(()), |[first, second]| {
+            let message = format!("parameters {first} and {second} overlap, and one is written");
+            Err(Error::invalid(message))
+        })
     }
 
     /// What a submission with these checked `args` touches.

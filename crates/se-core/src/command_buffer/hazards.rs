@@ -35,6 +35,27 @@ impl Hazards {
         Self::default()
     }
 
+    /// The numbers of two extents that share a byte, where either is written, with the lesser first.
+    /// An extent is an allocation's number, a start and a greater end in it, whether it is written,
+    /// and its own number. It sorts them, and needs no heap memory.
+    #[doc(hidden)]
+    pub fn clash(extents: &mut [(usize, u64, u64, bool, usize)]) -> Option<[usize; 2]> {
+        extents.sort_unstable();
+        for group in extents.chunk_by(|a, b| a.0 == b.0) {
+            // The furthest end so far, and whose it is: of any extent, and of a written one.
+            let (mut any, mut written) = ((0, 0), (0, 0));
+            for &(_, start, end, is_written, number) in group {
+                let (reach, other) = if is_written { any } else { written };
+                if start < reach {
+                    return Some([other.min(number), other.max(number)]);
+                }
+                any = any.max((end, number));
+                written = if is_written { written.max((end, number)) } else { written };
+            }
+        }
+        None
+    }
+
     /// Adds the next step, and returns the numbers of those that it must follow, in order. Each of
     /// `touches` is an allocation's number, a range of it, and whether the step writes that.
     pub fn add(
