@@ -24,6 +24,8 @@ enum Subject {
     Gpt2,
     /// classify's results, with PyTorch's.
     Resnet,
+    /// train's first losses and its weights, with PyTorch's.
+    Train,
 }
 
 impl Subject {
@@ -33,6 +35,7 @@ impl Subject {
             Self::Torch => by_script(&TORCH, "compare_torch.py", "se-compare"),
             Self::Gpt2 => gpt2::run(),
             Self::Resnet => by_script(&TORCH, "compare_resnet.py", "classify"),
+            Self::Train => by_script(&TORCH, "compare_train.py", "train"),
         }
     }
 }
