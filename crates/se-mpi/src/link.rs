@@ -42,6 +42,18 @@ unsafe impl Link for MpiLink {
         Ok(true)
     }
 
+    fn exchange_with(
+        &self,
+        peer: usize,
+        own: &[u8],
+        theirs: &mut [u8],
+        step: &Step<'_>,
+    ) -> Result<bool> {
+        let all = self.channel.swap(own, [peer].into_iter(), &|| step.check())?;
+        theirs.iter_mut().zip(&all[peer * own.len()..]).for_each(|(to, byte)| *to = *byte);
+        Ok(true)
+    }
+
     fn split(
         &self,
         place: Option<(usize, usize)>,

@@ -42,8 +42,7 @@ impl Launcher {
             "mpich" => "-launcher fork -hosts 127.0.0.1 -iface lo",
             _ => {
                 "--allow-run-as-root --oversubscribe --bind-to none --host localhost \
-                 --mca pml ob1 --mca btl self,sm --mca coll ^ucc,hcoll --mca osc sm \
-                 --prtemca oob_tcp_if_include lo"
+                 --mca pml ob1 --mca btl self,sm --mca coll ^ucc,hcoll --mca osc sm"
             }
         };
         command.args(options.split_whitespace()).arg("-n").arg(processes.to_string()).arg(program);
