@@ -9,6 +9,8 @@
 
 #[cfg(feature = "blas")]
 pub mod blas;
+#[cfg(feature = "collective")]
+pub mod collective;
 mod context;
 mod device;
 #[cfg(feature = "dnn")]

@@ -2,6 +2,8 @@
 
 #[cfg(feature = "blas")]
 mod blas;
+#[cfg(feature = "collective")]
+mod collective;
 #[cfg(feature = "dnn")]
 mod dnn;
 #[cfg(feature = "fft")]
@@ -36,6 +38,8 @@ pub(crate) fn register() {
     se_gpu::fft::register::<fft::Cufft>();
     #[cfg(feature = "rng")]
     rng::register();
+    #[cfg(feature = "collective")]
+    se_gpu::collective::register::<collective::Nccl>();
 }
 
 /// Searches for each library that this build's plugins use.
@@ -47,6 +51,7 @@ pub(crate) fn libraries() -> impl Iterator<Item = &'static Report> {
         cfg!(feature = "fft").then(sys::cufft::report),
         cfg!(feature = "rng").then(sys::curand::report),
         cfg!(feature = "dnn").then(sys::cudnn::report),
+        cfg!(feature = "collective").then(sys::nccl::report),
     ];
     all.into_iter().flatten()
 }

@@ -3,6 +3,7 @@
 //! A simulated test runs in a child process, and fails if the driver saw any of its rules broken.
 
 mod blas;
+mod collectives;
 mod conformance;
 mod copies;
 mod discovery;

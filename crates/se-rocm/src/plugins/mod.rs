@@ -2,6 +2,8 @@
 
 #[cfg(feature = "blas")]
 mod blas;
+#[cfg(feature = "collective")]
+mod collective;
 #[cfg(feature = "dnn")]
 mod dnn;
 #[cfg(feature = "fft")]
@@ -30,6 +32,8 @@ pub(crate) fn register() {
     se_gpu::fft::register::<fft::Rocfft>();
     #[cfg(feature = "rng")]
     rng::register();
+    #[cfg(feature = "collective")]
+    se_gpu::collective::register::<collective::Rccl>();
 }
 
 /// Searches for each library that this build's plugins use.
@@ -40,6 +44,7 @@ pub(crate) fn libraries() -> impl Iterator<Item = &'static Report> {
         cfg!(feature = "fft").then(sys::rocfft::report),
         cfg!(feature = "rng").then(sys::rocrand::report),
         cfg!(feature = "dnn").then(sys::miopen::report),
+        cfg!(feature = "collective").then(sys::rccl::report),
     ];
     all.into_iter().flatten()
 }
