@@ -284,7 +284,7 @@ pub trait Blas: OnStream {
         let stream = self.as_stream();
         stream.dispatching("gemm_list", || {
             let prepared = Prepared::cached(stream.executor(), gemm, &Routine::GEMM)?;
-            prepared.run_list(stream, Lists { a, b, bias: None, c })
+            prepared.run_list(stream, crate::GemmKind::Batched, Lists { a, b, bias: None, c })
         })
     }
 

@@ -28,7 +28,10 @@ mod trsm;
 mod vector;
 
 pub use calls::Blas;
-pub use gemm::{Activation, Gemm, GemmPlan, PackedGemmPlan, PackedWeights, Precision};
+pub use gemm::{
+    Activation, Gemm, GemmKind, GemmLog, GemmPlan, GemmRecord, PackedGemmPlan, PackedWeights,
+    Precision,
+};
 pub use layout::{MatrixLayout, Triangle};
 pub use matrix_vector::{Gemv, Ger};
 pub use scalar::{BlasScalar, Factor};

@@ -5,6 +5,7 @@ mod packed;
 mod plan;
 mod prepared;
 mod problem;
+mod record;
 mod tuning;
 
 pub(crate) use list::Lists;
@@ -12,6 +13,7 @@ pub use packed::{PackedGemmPlan, PackedWeights};
 pub use plan::GemmPlan;
 pub(crate) use prepared::{Operands, Prepared, Routine};
 pub use problem::{GemmOperands, GemmProblem};
+pub use record::{GemmKind, GemmLog, GemmRecord};
 use se_core::DType;
 
 use crate::settings::{factors, settings};

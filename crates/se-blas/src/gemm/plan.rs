@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use se_core::{Element, Error, ErrorKind, Executor, Result, Slice, SliceMut, Stream};
 
-use super::{GemmProblem, Lists, Operands, Prepared, Routine};
+use super::{GemmKind, GemmProblem, Lists, Operands, Prepared, Routine, record};
 use crate::Gemm;
 
 /// A product that is ready to run on any stream of one device, from any thread. A run allocates
@@ -157,7 +157,11 @@ impl GemmPlan {
         stream: &Stream,
         operands: Operands<'_, A, B, C>,
     ) -> Result<()> {
-        stream.dispatching("gemm", || self.on(stream)?.run(stream, &Routine::GEMM, operands))
+        stream.dispatching("gemm", || {
+            let ran = self.on(stream)?.run(stream, &Routine::GEMM, operands)?;
+            record::note(stream, GemmKind::Planned, self.problem(), 1, ran);
+            Ok(ran)
+        })
     }
 
     fn enqueue_list<A: Element, B: Element, C: Element>(
@@ -165,7 +169,9 @@ impl GemmPlan {
         stream: &Stream,
         lists: Lists<'_, '_, A, B, C>,
     ) -> Result<()> {
-        stream.dispatching("gemm_list", || self.on(stream)?.run_list(stream, lists))
+        stream.dispatching("gemm_list", || {
+            self.on(stream)?.run_list(stream, GemmKind::Planned, lists)
+        })
     }
 
     #[inline]

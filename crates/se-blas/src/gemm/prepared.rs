@@ -5,7 +5,7 @@ use std::sync::Arc;
 use se_core::plugin::PluginChain;
 use se_core::{Buffer, Element, Error, ErrorKind, Executor, Result, Slice, SliceMut, Stream};
 
-use super::{GemmOperands, GemmProblem, Lists};
+use super::{GemmKind, GemmOperands, GemmProblem, Lists, record};
 use crate::plugin::{BlasPlugin, PlannedEpilogue, PlannedGemm, Ran, registry};
 use crate::{Activation, Gemm};
 
@@ -30,7 +30,14 @@ impl Routine {
         operands: Operands<'_, A, B, C>,
     ) -> Result<()> {
         stream.dispatching(self.name, || {
-            Prepared::cached(stream.executor(), gemm, self)?.run(stream, self, operands)
+            let prepared = Prepared::cached(stream.executor(), gemm, self)?;
+            let ran = prepared.run(stream, self, operands)?;
+            if self.name == Self::GEMM.name {
+                let is_batch = prepared.problem.batches != 1;
+                let kind = if is_batch { GemmKind::Strided } else { GemmKind::Plain };
+                record::note(stream, kind, &prepared.problem, 1, ran);
+            }
+            Ok(ran)
         })
     }
 }
@@ -185,9 +192,13 @@ impl Prepared {
     pub(crate) fn run_list<A: Element, B: Element, C: Element>(
         &self,
         stream: &Stream,
+        kind: GemmKind,
         lists: Lists<'_, '_, A, B, C>,
     ) -> Result<Ran> {
-        self.run_checked_list(stream, lists.check(stream, &self.problem)?)
+        let entries = lists.c.len();
+        let ran = self.run_checked_list(stream, lists.check(stream, &self.problem)?)?;
+        record::note(stream, kind, &self.problem, entries, ran);
+        Ok(ran)
     }
 
     fn run_checked_list(&self, stream: &Stream, mut list: Vec<GemmOperands<'_>>) -> Result<Ran> {
