@@ -1,3 +1,8 @@
-//! Tracing.
+//! Listeners, traces, the log of products, and strict order.
 
-groups![];
+mod gemm_log;
+mod listener;
+mod strict;
+mod trace;
+
+groups![listener, trace, gemm_log, strict];
