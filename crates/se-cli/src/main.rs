@@ -6,14 +6,16 @@ mod devices;
 mod doctor;
 mod explain;
 mod output;
+mod profile;
 mod run;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use clap::{Args, Parser, Subcommand};
 use stream_executor::Executor;
+use stream_executor::trace::Trace;
 
 /// Lists, checks and times the devices that stream-executor can use, and runs programs.
 #[derive(Parser)]
@@ -24,6 +26,9 @@ struct Cli {
     /// Print JSON.
     #[arg(long, global = true)]
     json: bool,
+    /// Write a trace of the command's work, for Perfetto or `se profile`.
+    #[arg(long, global = true, value_name = "FILE")]
+    trace: Option<PathBuf>,
 }
 
 #[derive(Subcommand)]
@@ -60,6 +65,8 @@ enum Command {
         #[arg(long)]
         dot: bool,
     },
+    /// Show where the time went in a trace, and draw its timeline.
+    Profile(profile::Options),
 }
 
 #[derive(Args)]
@@ -75,7 +82,16 @@ impl Device {
     }
 }
 
-fn run(Cli { command, json }: Cli) -> Result<()> {
+fn run(Cli { command, json, trace }: Cli) -> Result<()> {
+    // Starting a trace would empty the file that the user means to read.
+    let is_misplaced = trace.is_some() && matches!(command, Command::Profile(_));
+    ensure!(!is_misplaced, "`se profile` writes no trace; give it the file without --trace");
+    let trace = trace.map(Trace::start).transpose()?;
+    dispatch(command, json)?;
+    Ok(trace.map_or(Ok(()), Trace::finish)?)
+}
+
+fn dispatch(command: Command, json: bool) -> Result<()> {
     match command {
         Command::Devices => devices::run(json),
         Command::Doctor => doctor::run(json),
@@ -86,6 +102,7 @@ fn run(Cli { command, json }: Cli) -> Result<()> {
         }
         Command::Run(options) => run::run(&options, json),
         Command::Explain { program, dot } => explain::run(&program, dot, json),
+        Command::Profile(options) => profile::run(&options, json),
     }
 }
 

@@ -30,7 +30,12 @@ fn launcher(stream: &Stream) -> Result<impl FnMut() -> stream_executor::Result<(
 
 /// One launch of a long queue, enqueued and run.
 pub(super) fn launch(stream: &Stream) -> Result<f64> {
-    Ok(median(stream, QUEUE_LENGTH, launcher(stream)?)?)
+    launches(stream, QUEUE_LENGTH)
+}
+
+/// One launch of a queue of `length`.
+pub(super) fn launches(stream: &Stream, length: u32) -> Result<f64> {
+    Ok(median(stream, length, launcher(stream)?)?)
 }
 
 /// One launch, and the wait for it.

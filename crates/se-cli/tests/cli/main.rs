@@ -4,7 +4,9 @@
 mod bundle;
 mod commands;
 mod doctor;
+mod profile;
 mod programs;
 #[cfg(target_os = "linux")]
 mod simulated;
 mod support;
+mod tracing;
