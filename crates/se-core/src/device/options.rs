@@ -47,7 +47,7 @@ pub enum CheckLevel {
 /// let options = DeviceOptions::new().with_memory_limit(2 << 30).with_wait_mode(WaitMode::Block);
 /// assert_eq!(options.memory_limit(), Some(2 << 30));
 /// ```
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, Eq)]
 pub struct DeviceOptions {
     memory_limit: Option<usize>,
     memory_wait: Duration,
@@ -57,6 +57,17 @@ pub struct DeviceOptions {
     checks: Option<CheckLevel>,
     strict_order: Option<bool>,
     allocation_records: Option<bool>,
+}
+
+// An option that is left open equals one that is set to its default.
+impl PartialEq for DeviceOptions {
+    fn eq(&self, other: &Self) -> bool {
+        let plain = |it: &Self| (it.memory_limit, it.memory_wait, it.wait_mode);
+        let switches = |it: &Self| (it.checks(), it.strict_order(), it.allocation_records());
+        plain(self) == plain(other)
+            && switches(self) == switches(other)
+            && self.plugins == other.plugins
+    }
 }
 
 impl Default for DeviceOptions {
@@ -186,8 +197,8 @@ impl DeviceOptions {
     }
 }
 
-/// Gives an option that the program left open the choice that `variable` names, or its default.
-fn resolve<T: Copy + Default>(
+/// Gives an option that the program left open the choice that `variable` names, if it is set.
+fn resolve<T: Copy>(
     option: &mut Option<T>,
     variable: &str,
     choices: &[(&str, T)],
@@ -202,6 +213,5 @@ fn resolve<T: Copy + Default>(
                 .with_help(format!("set it to {}, or unset it", names.join(" or ")))
         })?);
     }
-    option.get_or_insert_default();
     Ok(())
 }
