@@ -13,11 +13,24 @@ pub(crate) struct Token {
     pub(crate) unsure: bool,
     /// It names a macro that must not be expanded again.
     pub(crate) spent: bool,
+    pub(crate) place: Place,
+}
+
+/// Where a user would look for a token. Only a preprocessor that feeds a compiler fills it in.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Place {
+    /// An index into the program's file names.
+    pub(crate) file: usize,
+    /// From 1, or 0 if it is unknown.
+    pub(crate) line: usize,
+    /// The bytes before it on its line.
+    pub(crate) column: usize,
 }
 
 impl Token {
     pub(crate) fn new(text: &str) -> Self {
-        Self { text: text.into(), span: 0..0, after_space: true, unsure: false, spent: false }
+        let (text, place) = (text.into(), Place::default());
+        Self { text, span: 0..0, after_space: true, unsure: false, spent: false, place }
     }
 
     pub(crate) fn is(&self, text: &str) -> bool {

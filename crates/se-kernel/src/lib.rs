@@ -8,6 +8,7 @@
 //! | `host` | compiles with the system's C++ compiler, and runs kernels on the CPU |
 //! | `cuda` | chooses among PTX, CUBIN and fatbin images, and compiles with NVRTC |
 //! | `rocm` | chooses among code objects, and compiles with hipRTC |
+//! | `opencl` | for `se-opencl` alone: translates to OpenCL C, and reads SPIR-V |
 //! | `binary` | reads the architecture and the parameter layouts of compiled GPU code |
 //! | `build` | compiles ahead of time, from a build script |
 
@@ -24,10 +25,13 @@ pub mod cuda;
 mod demangle;
 #[cfg(feature = "host")]
 pub mod host;
-#[cfg(any(feature = "cuda", feature = "host", feature = "rocm"))]
+#[cfg(any(feature = "cuda", feature = "host", feature = "opencl", feature = "rocm"))]
 mod includes;
 mod lex;
 mod name;
+#[cfg(feature = "opencl")]
+#[doc(hidden)]
+pub mod opencl;
 #[cfg(feature = "rocm")]
 pub mod rocm;
 #[cfg(any(feature = "cuda", feature = "rocm"))]

@@ -29,10 +29,15 @@ pub struct Unit {
 impl Unit {
     /// Gathers the unit of `image`, reading the headers that it includes from disk.
     pub fn new(image: &Image) -> Result<Self> {
-        let name = image.name();
         if image.format() != Format::PortableSource {
             return Err(Error::invalid(format!("{image:?} is not portable source")));
         }
+        Self::gather(image)
+    }
+
+    /// The same for source in any language with C's preprocessor.
+    pub(crate) fn gather(image: &Image) -> Result<Self> {
+        let name = image.name();
         let options = Options::parse(image)?;
         let mut gatherer = Gatherer::new(image, options.folders);
         let origin = image.path().map_or(Origin::Memory(String::new()), Origin::disk);

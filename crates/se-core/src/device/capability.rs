@@ -50,6 +50,9 @@ capabilities! {
     RustKernels "rust-kernels",
     /// Its kernels compute in `f64`.
     F64 "f64",
+    /// Its kernels compute in `f16`. Without it they can still store that type and convert it, which
+    /// is all that the libraries need.
+    F16 "f16",
     /// It tells how many blocks of a kernel it holds at once, and suggests their size.
     Occupancy "occupancy",
     /// It runs [cooperative](crate::LaunchConfig::cooperative) launches.

@@ -153,10 +153,12 @@ impl Image {
         self.details.path.as_deref()
     }
 
-    /// The file name that error messages show: the one given, or the path, or `kernel.cu`.
+    /// The file name that error messages show: the one given, or the path, or else `kernel.cu` or
+    /// `kernel.cl`.
     pub fn name(&self) -> &str {
         let given = self.details.name.as_deref();
-        given.or_else(|| self.path()?.to_str()).unwrap_or("kernel.cu")
+        let usual = if self.format == Format::OpenClC { "kernel.cl" } else { "kernel.cu" };
+        given.or_else(|| self.path()?.to_str()).unwrap_or(usual)
     }
 
     /// The name and text of each in-memory header.

@@ -15,7 +15,7 @@ use crate::same_name;
 
 const CLASS_KEYS: &[&str] = &["struct", "class", "union", "enum"];
 
-pub(super) fn read(program: &Program) -> Declarations {
+pub(crate) fn read(program: &Program) -> Declarations {
     let tokens = syntax::without_attributes(&program.tokens);
     let mut reader = Reader::default();
     // For each open brace, the length that the prefix had before it.

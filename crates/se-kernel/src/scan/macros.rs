@@ -88,7 +88,9 @@ impl Macros {
             let arguments = self.arguments(&definition, &mut input);
             let mut body = self.substitute(&definition, &definition.body, &arguments)?;
             doubt = token.unsure;
-            body.iter_mut().for_each(|token| token.unsure |= doubt);
+            for made in &mut body {
+                (made.unsure, made.place) = (made.unsure || doubt, token.place);
+            }
             if let Some(first) = body.first_mut() {
                 first.after_space = token.after_space;
             }

@@ -4,9 +4,10 @@
 //! leaves to the compiled image.
 
 mod condition;
-mod declarations;
+pub(crate) mod declarations;
 mod macros;
-mod preprocess;
+mod places;
+pub(crate) mod preprocess;
 pub(crate) mod syntax;
 pub(crate) mod types;
 
@@ -42,6 +43,8 @@ pub enum Dialect {
     Cuda,
     /// hipRTC.
     Rocm,
+    /// Our translation to OpenCL C.
+    OpenCl,
 }
 
 impl Unit {

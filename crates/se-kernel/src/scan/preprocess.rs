@@ -8,9 +8,10 @@ use std::collections::HashSet;
 use super::Dialect;
 use super::condition::{self, Value};
 use super::macros::{Macros, doubt_marker};
+use super::places;
 use super::syntax::group_end;
 use crate::Unit;
-use crate::lex::{self, Token, at};
+use crate::lex::{self, Place, Token, at};
 
 const MAX_DEPTH: usize = 100;
 const MAX_INCLUDES: usize = 10_000;
@@ -19,27 +20,44 @@ const HOST: &[&str] = &["__SE_HOST__"];
 const CUDA: &[&str] = &["__CUDACC__", "__CUDACC_RTC__", "__CUDA_ARCH__"];
 const ROCM: &[&str] =
     &["__HIPCC__", "__HIPCC_RTC__", "__HIP__", "__HIP_PLATFORM_AMD__", "__HIP_DEVICE_COMPILE__"];
+/// The second is defined only for a device without `double`.
+const OPENCL: &[&str] = &["__SE_OPENCL__", "__SE_NO_F64__"];
 
 /// A unit after preprocessing.
-pub(super) struct Program {
-    pub(super) tokens: Vec<Token>,
+pub(crate) struct Program {
+    pub(crate) tokens: Vec<Token>,
+    #[cfg_attr(not(feature = "opencl"), expect(dead_code))]
+    pub(crate) notes: Notes,
     /// Each template instance as it was asked for, and expanded.
     pub(super) instances: Vec<(String, Vec<Token>)>,
 }
 
-pub(super) fn run(unit: &Unit, dialect: Dialect, directives: &str) -> Option<Program> {
+/// What is kept for OpenCL, whose compiler sees only our output.
+#[derive(Default)]
+pub(crate) struct Notes {
+    /// The names of the files that tokens come from, as string literals.
+    pub(crate) files: Vec<String>,
+    /// The text of each `#error`.
+    pub(crate) errors: Vec<(Place, String)>,
+    /// Each header that was included and not found.
+    pub(crate) missing: Vec<(Place, String)>,
+}
+
+pub(crate) fn run(unit: &Unit, dialect: Dialect, directives: &str) -> Option<Program> {
     let (defined, undefined): (_, &[_]) = match dialect {
         Dialect::Any => (&[][..], &[]),
-        Dialect::Host => (HOST, &[ROCM]),
-        Dialect::Cuda => (CUDA, &[HOST, ROCM]),
-        Dialect::Rocm => (ROCM, &[HOST, CUDA]),
+        Dialect::Host => (HOST, &[ROCM, OPENCL]),
+        Dialect::Cuda => (CUDA, &[HOST, ROCM, OPENCL]),
+        Dialect::Rocm => (ROCM, &[HOST, CUDA, OPENCL]),
+        Dialect::OpenCl => (&OPENCL[..1], &[HOST, CUDA, ROCM]),
     };
     let (macros, groups, pending, output, once, skimmed) = Default::default();
+    let notes = (dialect == Dialect::OpenCl).then(Notes::default);
     let settled = undefined.concat().into_iter().map(str::to_owned).collect();
     let mut preprocessor =
-        Preprocessor { unit, macros, groups, pending, output, once, skimmed, settled, includes: 0 };
+        Preprocessor { unit, macros, groups, pending, output, once, skimmed, settled, includes: 0, notes };
     // That these are defined is sure, but not as what.
-    for name in defined.iter().chain(&["__cplusplus"]) {
+    for name in defined.iter().chain((dialect != Dialect::OpenCl).then_some(&"__cplusplus")) {
         let guess = match *name {
             "__cplusplus" => "201703",
             "__CUDA_ARCH__" => "800",
@@ -54,7 +72,15 @@ pub(super) fn run(unit: &Unit, dialect: Dialect, directives: &str) -> Option<Pro
     for name in unit.instances() {
         instances.push((name.clone(), preprocessor.macros.expand(lex::tokens(name))?));
     }
-    Some(Program { tokens: without_markers(preprocessor.output), instances })
+    let mut tokens = without_markers(preprocessor.output);
+    if let Some(notes) = &mut preprocessor.notes {
+        tokens.iter_mut().for_each(|token| token.unsure = false);
+        if !preprocessor.groups.is_empty() {
+            let end = tokens.last().map_or_else(Place::default, |token| token.place);
+            notes.errors.push((end, "an #if has no #endif".into()));
+        }
+    }
+    Some(Program { tokens, instances, notes: preprocessor.notes.unwrap_or_default() })
 }
 
 /// Passes the doubt of each marker to the token after it.
@@ -90,6 +116,7 @@ struct Preprocessor<'a> {
     /// Names that the compiler surely does not predefine.
     settled: HashSet<String>,
     includes: usize,
+    notes: Option<Notes>,
 }
 
 impl Preprocessor<'_> {
@@ -101,7 +128,10 @@ impl Preprocessor<'_> {
     }
 
     fn file(&mut self, name: &str, text: &str, depth: usize) -> Option<()> {
-        let lines = lex::lines(&text.replace("\\\n", ""));
+        let mut lines = lex::lines(&text.replace("\\\n", ""));
+        if let Some(notes) = &mut self.notes {
+            places::mark(text, &mut lines, &mut notes.files);
+        }
         for (index, line) in lines.iter().enumerate() {
             let (active, sure) = self.state();
             if self.groups.len() > MAX_DEPTH {
@@ -114,6 +144,9 @@ impl Preprocessor<'_> {
                     self.settled.extend(is_guard(guarded).then(|| guarded.to_owned()));
                 }
                 self.directive(name, at(line, 1), line.get(2..).unwrap_or_default(), depth)?;
+                if active {
+                    self.pass_on(line);
+                }
             } else if active {
                 self.pending.extend(line.iter().map(|t| Token { unsure: !sure, ..t.clone() }));
             } else if !sure {
@@ -122,6 +155,21 @@ impl Preprocessor<'_> {
             }
         }
         self.flush()
+    }
+
+    /// Keeps a directive that matters to a compiler, though not to a scan.
+    fn pass_on(&mut self, line: &[Token]) {
+        let Some(notes) = &mut self.notes else { return };
+        let (place, rest) = (line[0].place, line.get(2..).unwrap_or_default());
+        match (at(line, 1), at(line, 2)) {
+            ("error", _) => notes.errors.push((place, lex::spell(rest))),
+            ("pragma", "unroll" | "nounroll" | "clang") => {
+                let words = self.macros.expand(rest.to_vec()).unwrap_or_default();
+                let pragma = lex::tokens(&format!("_Pragma({:?})", lex::spell(&words)));
+                self.pending.extend(pragma.into_iter().map(|token| Token { place, ..token }));
+            }
+            _ => {}
+        }
     }
 
     /// A type name that a skipped line declares may hide one that we know.
@@ -194,7 +242,12 @@ impl Preprocessor<'_> {
         let is_computed = lex::header_name(rest).is_none();
         let tokens = if is_computed { self.macros.expand(rest.to_vec())? } else { rest.to_vec() };
         let Some((name, ..)) = lex::header_name(&tokens) else { return Some(()) };
-        let Some(text) = self.unit.header(&name) else { return Some(()) };
+        let Some(text) = self.unit.header(&name) else {
+            if let Some(notes) = self.notes.as_mut().filter(|_| active) {
+                notes.missing.push((rest[0].place, name));
+            }
+            return Some(());
+        };
         if self.once.contains(&name) || !active && !self.skimmed.insert(name.clone()) {
             return Some(());
         }
