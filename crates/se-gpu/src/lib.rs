@@ -25,7 +25,8 @@ pub mod library;
 mod memory;
 mod module;
 mod platform;
-mod process;
+#[doc(hidden)]
+pub mod process;
 #[cfg(feature = "rng")]
 pub mod rng;
 mod staging;

@@ -87,6 +87,7 @@ unsafe impl<D: Driver> PlatformBackend for GpuPlatform<D> {
             Capability::Timers,
             Capability::Occupancy,
             Capability::F64,
+            Capability::F16,
         ];
         device.capabilities = device.capabilities.iter().chain(common).collect();
         Ok(device)

@@ -12,19 +12,22 @@ static EPOCH: AtomicU32 = AtomicU32::new(0);
 static CALLERS: AtomicIsize = AtomicIsize::new(0);
 
 /// The stretch of the process's life in which a driver was started, and in which alone it works.
-#[derive(Clone, Copy)]
-pub(crate) struct Epoch(u32);
+#[derive(Clone, Copy, Debug)]
+pub struct Epoch(u32);
 
 /// Holds back the exit, for a bounded time.
-pub(crate) struct Call(());
+#[derive(Debug)]
+pub struct Call(());
 
 impl Epoch {
-    pub(crate) fn now() -> Self {
+    /// The present one.
+    pub fn now() -> Self {
         Self(EPOCH.load(Ordering::SeqCst).min(EXITING - 1))
     }
 
+    /// Whether it lasts.
     #[inline]
-    pub(crate) fn check(self) -> Result<()> {
+    pub fn check(self) -> Result<()> {
         match EPOCH.load(Ordering::SeqCst) {
             now if now == self.0 => Ok(()),
             now => Err(over(now)),
@@ -33,7 +36,7 @@ impl Epoch {
 
     /// Streams and buffers are destroyed in the background, so when `main` returns that is
     /// usually still going on, and the driver's own destructors are about to run.
-    pub(crate) fn begin_call(self) -> Result<Call> {
+    pub fn begin_call(self) -> Result<Call> {
         CALLERS.fetch_add(1, Ordering::SeqCst);
         let call = Call(());
         self.check().map(|()| call)
@@ -59,7 +62,7 @@ fn over(now: u32) -> Error {
 /// Watches for a fork and for the exit. Exit handlers run last to first, so this is called again
 /// after each step in which a vendor's library may have added its own.
 #[cfg(unix)]
-pub(crate) fn watch() {
+pub fn watch() {
     use std::time::{Duration, Instant};
 
     /// A thread may be waiting for a kernel that never ends.
@@ -90,4 +93,4 @@ pub(crate) fn watch() {
 
 /// There is no fork, and other threads end before any library is torn down.
 #[cfg(not(unix))]
-pub(crate) fn watch() {}
+pub fn watch() {}

@@ -84,6 +84,7 @@ unsafe impl PlatformBackend for HostPlatform {
             Capability::Timers,
             Capability::RustKernels,
             Capability::F64,
+            Capability::F16,
         ]
         .into_iter()
         .chain(optional.into_iter().filter_map(|(capability, has)| has.then_some(capability)))

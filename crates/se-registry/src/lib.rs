@@ -17,6 +17,8 @@ pub use se_cuda as cuda;
 #[cfg(feature = "host")]
 pub use se_host as host;
 pub use se_loader as loader;
+#[cfg(feature = "opencl")]
+pub use se_opencl as opencl;
 #[cfg(feature = "rocm")]
 pub use se_rocm as rocm;
 pub use selection::{PassedOver, Selected, Selection};

@@ -34,6 +34,7 @@ macro_rules! built_in {
 const BUILT_IN: &[BuiltIn] = &[
     built_in!("cuda", se_cuda::platform, se_cuda::new_platform, se_cuda::libraries),
     built_in!("rocm", se_rocm::platform, se_rocm::new_platform, se_rocm::libraries),
+    built_in!("opencl", se_opencl::platform, se_opencl::new_platform, se_opencl::libraries),
     built_in!("host", se_host::platform, fresh_host, Vec::new),
 ];
 

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use se_core::{DeviceOptions, Error, ErrorKind, Executor, Platform, Result};
+use se_core::{DeviceKind, DeviceOptions, Error, ErrorKind, Executor, Platform, Result};
 
 use crate::selector::blame_variable;
 use crate::{Selector, platform, platforms};
@@ -50,7 +50,8 @@ pub struct PassedOver {
     pub device: String,
     /// Why not.
     pub reason: Error,
-    /// Whether it is a device that exists, and not a platform with no driver or no device.
+    /// Whether it is a device that exists, and not a platform with no driver or no device
+    /// that `auto` takes.
     pub present: bool,
 }
 
@@ -106,10 +107,8 @@ impl<'a> Selection<'a> {
     fn best(&self) -> Result<Selected> {
         let mut passed_over = Vec::new();
         for platform in platforms() {
-            let none = || Error::new(ErrorKind::Unavailable, "it has no device");
-            let count = platform.device_count().and_then(|n| (n > 0).then_some(n).ok_or_else(none));
-            let devices = match count {
-                Ok(count) => 0..count,
+            let devices = match candidates(&platform) {
+                Ok(devices) => devices,
                 Err(reason) => {
                     pass_over(&mut passed_over, platform.name().to_owned(), reason, false)?;
                     continue;
@@ -139,6 +138,24 @@ impl<'a> Selection<'a> {
             format!("no device can be used:{}", String::from_iter(reasons)),
         ))
     }
+}
+
+/// The devices of a platform that `auto` may take, or why there is none.
+fn candidates(platform: &Platform) -> Result<Vec<usize>> {
+    let mut devices = Vec::from_iter(0..platform.device_count()?);
+    if devices.is_empty() {
+        return Err(Error::new(ErrorKind::Unavailable, "it has no device"));
+    }
+    // An OpenCL CPU is the host's own processor, on which the host back end is faster.
+    if platform.name() == "opencl" {
+        let kind = |ordinal| platform.describe(ordinal).ok()?.kind;
+        devices.retain(|&ordinal| kind(ordinal) == Some(DeviceKind::Gpu));
+        if devices.is_empty() {
+            return Err(Error::new(ErrorKind::Unavailable, "it has no GPU")
+                .with_help("to use another of its devices, name it, as in `opencl:0`"));
+        }
+    }
+    Ok(devices)
 }
 
 /// Notes a device that won't do. A mistake in the program or its settings is not the device's, and

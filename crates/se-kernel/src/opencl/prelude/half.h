@@ -1,5 +1,7 @@
 // <cuda_fp16.h> and <cuda_bf16.h>, as far as C can say them. Every device can store these types and
 // convert them. Only a `__half` has operators, and only where the device computes in it.
+// Clang has the name as a keyword.
+#define __half __se_half
 #ifdef __SE_F16__
 #pragma OPENCL EXTENSION cl_khr_fp16 : enable
 typedef half __half;
