@@ -19,6 +19,8 @@ pub(crate) struct Source {
     pub(crate) text: &'static str,
     /// What it includes besides `../types.cuh`, by the name in the `#include` line.
     pub(crate) headers: &'static [(&'static str, &'static str)],
+    /// A macro to define, which chooses other kernels of the file.
+    pub(crate) part: Option<&'static str>,
 }
 
 /// The [`Source`] in a file beside the caller's, followed by the headers that it includes.
@@ -28,12 +30,13 @@ macro_rules! source {
             name: $name,
             text: include_str!($name),
             headers: &[$(($header, include_str!($header))),*],
+            part: None,
         }
     };
 }
 pub(crate) use source;
 
-/// A source's name, with `DTYPE` and `OTHER_DTYPE`.
+/// A source's name or part, with `DTYPE` and `OTHER_DTYPE`.
 type Variant = (&'static str, DType, DType);
 
 /// The kernels that one plugin has loaded on its executor.
@@ -80,7 +83,7 @@ impl Kernels {
         (dtype, other): (DType, DType),
         name: &'static str,
     ) -> Result<Kernel> {
-        let variant = (source.name, dtype, other);
+        let variant = (source.part.unwrap_or(source.name), dtype, other);
         let lock = || self.0.lock().unwrap_or_else(PoisonError::into_inner);
         let known = lock().get(&variant).map(|loaded| {
             let kernel = loaded.kernels.iter().find(|(known, _)| *known == name);
@@ -98,6 +101,8 @@ impl Kernels {
                     .with_define("OTHER_DTYPE", code(executor, other)?);
                 let add = |image: Image, &(name, text)| image.with_header(name, text);
                 let image = source.headers.iter().fold(image, add);
+                let image =
+                    source.part.iter().fold(image, |image, &part| image.with_define(part, 1));
                 executor.load_module(&ModuleSpec::new().with_image(image))?
             }
         };

@@ -1,5 +1,10 @@
 // The portable form of the kernel that chooses a token. kernel.rs has the Rust form, and documents it.
 
+// A device without f64 can't make a draw, so it gets here only at a temperature of zero.
+#ifdef __SE_NO_F64__
+#define double float
+#endif
+
 #define PARTS 256
 
 // Whether the logit a at index i is preferred to b at j: NaN first, then the greater, then the earlier.

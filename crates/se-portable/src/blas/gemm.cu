@@ -142,6 +142,9 @@ __device__ void finish(Product s, Factors f, Entry e, index_t batch, index_t row
         ((stored*)e.c)[at] = to_stored(sum);
 }
 
+#ifdef SERIAL
+#include "serial.cuh"
+#else
 #define TILE 64
 #define DEPTH 16
 
@@ -261,3 +264,4 @@ extern "C" __global__ void note_entries(Entry* list, int count, GIVEN(0), GIVEN(
     NOTE(0); NOTE(1); NOTE(2); NOTE(3); NOTE(4); NOTE(5); NOTE(6); NOTE(7);
     NOTE(8); NOTE(9); NOTE(10); NOTE(11); NOTE(12); NOTE(13); NOTE(14); NOTE(15);
 }
+#endif

@@ -1,10 +1,17 @@
 //! The algorithms for a planned product, and the epilogue as a step of its own.
 
 use se_blas::plugin::{GemmOperands, GemmProblem, PlannedEpilogue, PlannedGemm};
-use se_core::{Args, Complex64, Executor, Kernel, LaunchConfig, Result, Slice, SliceMut, Stream};
+use se_core::{
+    Args, Capability, Complex64, DType, DeviceKind, Executor, Kernel, LaunchConfig, Result, Slice,
+    SliceMut, Stream,
+};
 
 use super::product::{Product, SOURCE, TILE};
-use crate::source::{Kernels, THREADS, blocks};
+use crate::source::{Kernels, Source, THREADS, blocks};
+
+const SERIAL: Source = Source { part: Some("SERIAL"), ..SOURCE };
+/// The side of the square that a block of `gemm_serial` computes.
+const SERIAL_TILE: usize = 128;
 
 /// With up to this many rows or columns, a tile would be almost all padding. With up to this many
 /// terms, it would save few loads.
@@ -25,19 +32,25 @@ pub(super) enum Algorithm {
     Tiled,
     Rows,
     Direct,
+    /// Tiles that one thread computes with vectors.
+    Serial,
     /// Tiles whose sums are split into this many parts.
     Split(usize),
 }
 
 /// Those that suit the problem, the most promising first.
-pub(super) fn algorithms(problem: &GemmProblem) -> Vec<Algorithm> {
+pub(super) fn algorithms(executor: &Executor, problem: &GemmProblem) -> Vec<Algorithm> {
     let GemmProblem { batches, m, n, k, .. } = *problem;
     let tiles = batches * m.div_ceil(TILE) * n.div_ceil(TILE);
     let room = problem.workspace_limit / problem.compute.size() / (batches * m * n);
     let splits = (ENOUGH_TILES / tiles).min(k / LEAST_SHARE).min(room);
+    // The host has a faster product of its own, and there the portable one stands in for a GPU's.
+    let is_cpu = executor.description().kind == Some(DeviceKind::Cpu)
+        && !executor.has(Capability::RustKernels);
     // Each with whether it is offered, and whether it is expected to beat those after it.
     let all = [
         (Algorithm::Direct, k <= SOME, k <= FEW || m * n <= SOME),
+        (Algorithm::Serial, is_cpu && problem.compute == DType::F32 && k > 0, true),
         (Algorithm::Rows, m.min(n) <= SOME, m.min(n) <= FEW),
         (Algorithm::Split(splits), splits > 1, splits >= FEW),
         (Algorithm::Tiled, true, true),
@@ -64,12 +77,16 @@ pub(super) fn plan(
     problem: &GemmProblem,
     algorithm: Algorithm,
 ) -> Result<Box<dyn PlannedGemm>> {
-    let get = |name| kernels.get_mixed(executor, &SOURCE, (problem.compute, problem.input), name);
+    let get = |name| {
+        let source = if name == "gemm_serial" { &SERIAL } else { &SOURCE };
+        kernels.get_mixed(executor, source, (problem.compute, problem.input), name)
+    };
     let mut product = Product::of_gemm(problem)?;
     if let Algorithm::Split(splits) = algorithm {
         product.splits = splits;
     }
     let (name, product) = match algorithm {
+        Algorithm::Serial => ("gemm_serial", product.along_rows()),
         Algorithm::Tiled => ("gemm_tiled", product.along_rows()),
         Algorithm::Rows => ("gemm_rows", product.transposed_if(problem.n < problem.m)),
         Algorithm::Direct | Algorithm::Split(_) => ("gemm_direct", product.along_rows()),
@@ -82,6 +99,10 @@ pub(super) fn plan(
 fn config(algorithm: Algorithm, product: &Product) -> LaunchConfig {
     let Product { batches, m, n, b, .. } = *product;
     blocks(match algorithm {
+        Algorithm::Serial => {
+            let tiles = batches * m.div_ceil(SERIAL_TILE) * n.div_ceil(SERIAL_TILE);
+            return LaunchConfig::new(blocks(tiles).grid(), 1);
+        }
         Algorithm::Tiled => product.tiles(),
         Algorithm::Rows => {
             let columns = if b.row_stride() < b.column_stride() { THREADS / 32 } else { 32 };
@@ -124,6 +145,7 @@ unsafe impl PlannedGemm for Planned {
             Algorithm::Tiled => "tiled",
             Algorithm::Rows => "rows",
             Algorithm::Direct => "direct",
+            Algorithm::Serial => "serial",
             Algorithm::Split(_) => "split",
         }
     }

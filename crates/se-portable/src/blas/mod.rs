@@ -112,7 +112,7 @@ unsafe impl BlasPlugin for Portable {
         executor: &Executor,
         problem: &GemmProblem,
     ) -> Result<Box<dyn PlannedGemm>> {
-        gemm::plan(&self.0, executor, problem, gemm::algorithms(problem)[0])
+        gemm::plan(&self.0, executor, problem, gemm::algorithms(executor, problem)[0])
     }
 
     fn gemm_algorithms(
@@ -121,7 +121,7 @@ unsafe impl BlasPlugin for Portable {
         problem: &GemmProblem,
     ) -> Result<Vec<Box<dyn PlannedGemm>>> {
         let plan = |algorithm| gemm::plan(&self.0, executor, problem, algorithm);
-        gemm::algorithms(problem).into_iter().map(plan).collect()
+        gemm::algorithms(executor, problem).into_iter().map(plan).collect()
     }
 
     fn plan_epilogue(

@@ -7,7 +7,7 @@ use se_core::{Args, Complex64, DType, Error, Executor, Kernel, Result, Slice, Sl
 use super::{add_numbers, strides, structure};
 use crate::source::{Kernels, Source, blocks, source};
 
-pub(super) const SOURCE: Source = source!("gemm.cu", "factor.cuh", "strides.cuh");
+pub(super) const SOURCE: Source = source!("gemm.cu", "factor.cuh", "serial.cuh", "strides.cuh");
 
 /// The side of the square that a block of `gemm_tiled` computes.
 pub(super) const TILE: usize = 64;

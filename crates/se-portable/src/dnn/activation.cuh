@@ -1,13 +1,13 @@
 // The activation functions and their derivatives.
 #pragma once
-#include "../types.cuh"
+#include "setting.cuh"
 
 // The numbers of `Fields::activation` in launches.rs.
 enum { IDENTITY, RELU, RELU6, LEAKY_RELU, ELU, SIGMOID, TANH, GELU, GELU_TANH, SILU };
 
 typedef struct {
     index_t mode;
-    double parameter;
+    setting parameter;
 } Activation;
 
 __device__ inline real logistic(real x) { return 1 / (1 + MATH(exp)(-x)); }
@@ -26,8 +26,8 @@ __device__ inline real activate(Activation f, real x) {
     switch ((int)f.mode) {
         case RELU: return x < 0 ? 0 : x;
         case RELU6: return x < 0 ? 0 : x > 6 ? 6 : x;
-        case LEAKY_RELU: return x > 0 ? x : (real)f.parameter * x;
-        case ELU: return x > 0 ? x : (real)f.parameter * MATH(expm1)(x);
+        case LEAKY_RELU: return x > 0 ? x : real_of(f.parameter) * x;
+        case ELU: return x > 0 ? x : real_of(f.parameter) * MATH(expm1)(x);
         case SIGMOID: return logistic(x);
         case TANH: return MATH(tanh)(x);
         case GELU: return fading(normal(x), x);
@@ -43,8 +43,8 @@ __device__ inline real derivative(Activation f, real x) {
     switch ((int)f.mode) {
         case RELU: return x > 0 ? 1 : 0;
         case RELU6: return x > 0 && x < 6 ? 1 : 0;
-        case LEAKY_RELU: return x > 0 ? 1 : (real)f.parameter;
-        case ELU: return x > 0 ? 1 : (real)f.parameter * MATH(exp)(x);
+        case LEAKY_RELU: return x > 0 ? 1 : real_of(f.parameter);
+        case ELU: return x > 0 ? 1 : real_of(f.parameter) * MATH(exp)(x);
         case SIGMOID: return logistic(x) * logistic(-x);
         case TANH: return 4 * logistic(2 * x) * logistic(-2 * x);
         case GELU:

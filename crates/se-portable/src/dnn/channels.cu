@@ -156,7 +156,7 @@ extern "C" __global__ void pool_backward(POOL_BACKWARD) {
 // of a channel's elements lie within one step of the channels.
 typedef struct {
     Split split;
-    double epsilon;
+    setting epsilon;
     index_t channel_stride, inner, rank, sizes[7], strides[7];
 } Norm;
 
@@ -185,7 +185,7 @@ extern "C" __global__ void batch_norm_inference(Norm n, const element* x, const 
                                                 const real* variance, element* y, real* unused) {
     FOR_EACH(i, n.split.sums * n.split.terms) {
         ELEMENT(c, at, i)
-        real scale = gamma[c] / MATH(sqrt)(variance[c] + (real)n.epsilon);
+        real scale = gamma[c] / MATH(sqrt)(variance[c] + real_of(n.epsilon));
         y[at] = narrow((widen(x[at]) - mean[c]) * scale + beta[c]);
     }
 }
@@ -227,7 +227,7 @@ extern "C" __global__ void batch_norm_statistics(TRAINING) {
     FOR_EACH(c, n.split.sums) {
         real correction = AVERAGE_OF(1, c), variance = AVERAGE_OF(2, c) - correction * correction;
         mean[c] = AVERAGE_OF(0, c) + correction;
-        inv_std[c] = 1 / MATH(sqrt)((variance < 0 ? 0 : variance) + (real)n.epsilon);
+        inv_std[c] = 1 / MATH(sqrt)((variance < 0 ? 0 : variance) + real_of(n.epsilon));
     }
 }
 

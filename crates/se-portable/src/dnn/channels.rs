@@ -8,7 +8,7 @@ use super::launches::{Fields, Loader, each, has_channels_inside};
 use super::split::Split;
 use crate::source::{Source, source};
 
-const SOURCE: Source = source!("channels.cu", "reduce.cuh");
+const SOURCE: Source = source!("channels.cu", "reduce.cuh", "setting.cuh");
 
 impl Loader<'_> {
     pub(super) fn pooling(&self, problem: &PoolingProblem) -> Result<Box<dyn Planned>> {

@@ -41,7 +41,7 @@ typedef struct {
     Space space[3];
     // Which way neighbouring threads go, so that they touch neighbouring elements.
     index_t data_by_terms, matrix_by_terms, result_by_rows;
-    double scale, side_scale;
+    setting scale, side_scale;
     Activation activation;
     Split split;
 } Problem;
@@ -102,8 +102,8 @@ __device__ inline real gather(Space d, Space h, Space w, const element* data, Pl
 #define FINISH(group, row, offset, sum)                                            \
     do {                                                                           \
         index_t to = (group) * p.result_group + (row) * p.result_row + (offset);   \
-        real value = (real)p.scale * (sum);                                        \
-        if (side) value += (real)p.side_scale * widen(side[to]);                   \
+        real value = real_of(p.scale) * (sum);                                     \
+        if (side) value += real_of(p.side_scale) * widen(side[to]);                \
         if (bias) value += widen(bias[(group) * p.rows + (row)]);                  \
         result[to] = narrow(activate(p.activation, value));                        \
     } while (0)

@@ -9,7 +9,7 @@ use super::launches::{Fields, Loader, each, has_channels_inside};
 use super::split::Split;
 use crate::source::{Source, source};
 
-const SOURCE: Source = source!("convolution.cu", "activation.cuh", "reduce.cuh");
+const SOURCE: Source = source!("convolution.cu", "activation.cuh", "reduce.cuh", "setting.cuh");
 /// The side of a tile of the kernel `implicit_gemm`.
 const TILE: usize = 64;
 /// The fewest terms that are worth a tile of their own.

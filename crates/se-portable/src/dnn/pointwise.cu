@@ -31,8 +31,8 @@ typedef struct {
 } Problem;
 
 #define OPERANDS                                                                             \
-    Problem p, const void *a, const void *b, const void *c, void *out, real *partial, double s, \
-        double t
+    Problem p, const void *a, const void *b, const void *c, void *out, real *partial, setting s, \
+        setting t
 
 __device__ inline real load(index_t type, const void* from, index_t at) {
     if (!from) return 0;
@@ -104,7 +104,7 @@ __device__ inline real apply(int op, int kind, Activation f, real s, real t, rea
 }
 
 #define VALUE(at)                                                                               \
-    apply((int)p.op, (int)p.binary, p.activation, (real)s, (real)t, load(p.in_type, a, at.a), \
+    apply((int)p.op, (int)p.binary, p.activation, real_of(s), real_of(t), load(p.in_type, a, at.a), \
           load(p.in_type, b, at.b), load(p.in_type, c, at.c))
 
 // A thread reads only the element that it writes, so the output may be an input.
@@ -138,7 +138,7 @@ extern "C" __global__ void transpose(OPERANDS) {
         for (unsigned i = threadIdx.x / TILE; i < TILE; i += THREADS / TILE)
             if (row + i < tall.size && column + lane < wide.size)
                 store(p.out_type, out, at.out + i * tall.strides.out + lane * wide.strides.out,
-                      (real)s * tile[lane][i]);
+                      real_of(s) * tile[lane][i]);
         __syncthreads();
     }
 }

@@ -8,7 +8,7 @@ use super::launches::{Fields, Loader, each};
 use super::split::Split;
 use crate::source::{Source, source};
 
-const SOURCE: Source = source!("pointwise.cu", "activation.cuh", "reduce.cuh");
+const SOURCE: Source = source!("pointwise.cu", "activation.cuh", "reduce.cuh", "setting.cuh");
 /// The side of a tile of the kernel `transpose`.
 const TILE: usize = 32;
 

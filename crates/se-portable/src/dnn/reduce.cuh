@@ -1,6 +1,6 @@
 // Sums and maxima over the threads of a block.
 #pragma once
-#include "../types.cuh"
+#include "setting.cuh"
 
 // The numbers of shared memory that a reduction needs.
 #define REDUCTION (THREADS + 16)

@@ -34,7 +34,7 @@ __device__ inline real normalized(Moments m, element x) {
 
 typedef struct {
     index_t rows, columns;
-    double epsilon;
+    setting epsilon;
     // A sum for each column.
     Split split;
 } Norm;
@@ -45,7 +45,7 @@ extern "C" __global__ void layer_norm(Norm n, const element* x, const element* g
     __shared__ real shared[REDUCTION];
     for (index_t row = blockIdx.x; row < n.rows; row += gridDim.x) {
         index_t start = row * n.columns;
-        Moments m = moments(shared, x + start, n.columns, (real)n.epsilon);
+        Moments m = moments(shared, x + start, n.columns, real_of(n.epsilon));
         for (index_t i = threadIdx.x; i < n.columns; i += THREADS) {
             real value = normalized(m, x[start + i]);
             y[start + i] = narrow(gamma ? value * widen(gamma[i]) + widen(beta[i]) : value);
@@ -62,7 +62,7 @@ extern "C" __global__ void layer_norm(Norm n, const element* x, const element* g
 extern "C" __global__ void layer_norm_moments(NORM_BACKWARD) {
     __shared__ real shared[REDUCTION];
     for (index_t row = blockIdx.x; row < n.rows; row += gridDim.x) {
-        Moments m = moments(shared, x + row * n.columns, n.columns, (real)n.epsilon);
+        Moments m = moments(shared, x + row * n.columns, n.columns, real_of(n.epsilon));
         if (threadIdx.x == 0) ((Moments*)saved)[row] = m;
     }
 }
@@ -98,7 +98,7 @@ extern "C" __global__ void layer_norm_backward(NORM_BACKWARD) {
     for (index_t row = blockIdx.x; row < n.rows; row += gridDim.x) {
         index_t start = row * n.columns;
         Moments m = saved ? ((Moments*)saved)[row]
-                          : moments(shared, x + start, n.columns, (real)n.epsilon);
+                          : moments(shared, x + start, n.columns, real_of(n.epsilon));
         real plain = 0, weighted = 0;
         for (index_t i = threadIdx.x; i < n.columns; i += THREADS) {
             real g = widen(dy[start + i]) * (gamma ? widen(gamma[i]) : 1);
@@ -178,7 +178,7 @@ typedef struct {
 // A block for each THREADS elements of each query's result. It goes through the keys KEYS at a time
 // and never stores the scores: a thread's running sum is scaled down when a later key raises the
 // top score.
-extern "C" __global__ void attention(Shape s, double scale, unsigned causal, const element* q,
+extern "C" __global__ void attention(Shape s, setting scale, unsigned causal, const element* q,
                                      const element* k, const element* v, element* out,
                                      MaskStrides m, const element* mask, const int* lengths) {
     __shared__ real partial[KEYS * (LANES + 1)];
@@ -216,7 +216,7 @@ extern "C" __global__ void attention(Shape s, double scale, unsigned causal, con
                 real dot = 0;
                 for (unsigned i = 0; i < LANES; i++) dot += partial[threadIdx.x * (LANES + 1) + i];
                 real term = mask ? widen(mask[mask_row + (first + threadIdx.x) * m.key]) : 0;
-                scores[threadIdx.x] = dot * (real)scale + term;
+                scores[threadIdx.x] = dot * real_of(scale) + term;
             }
             __syncthreads();
             real before = top;

@@ -7,7 +7,7 @@ use super::launches::{Fields, Loader, each};
 use super::split::Split;
 use crate::source::{Source, THREADS, blocks, source};
 
-const SOURCE: Source = source!("rows.cu", "reduce.cuh");
+const SOURCE: Source = source!("rows.cu", "reduce.cuh", "setting.cuh");
 
 impl Loader<'_> {
     pub(super) fn layer_norm(&self, problem: &LayerNormProblem) -> Result<Box<dyn Planned>> {

@@ -5,6 +5,11 @@
 #include <cuda_fp16.h>
 #include <math.h>
 
+// On a device without f64, mod.rs refuses that type, and the others are widened to a float.
+#ifdef __SE_NO_F64__
+#define double float
+#endif
+
 typedef unsigned long long word_t;
 
 typedef struct {

@@ -178,6 +178,10 @@ impl Kind for Arithmetic {
     }
 
     fn initialize(&self, setup: &mut Setup<'_>) -> Result<Action> {
+        let has_f64 = self.dtype == DType::F64 || self.op == ArithmeticOp::Convert(DType::F64);
+        if has_f64 && !setup.executor().has(Capability::F64) {
+            return Err(Error::unsupported("the device has no f64"));
+        }
         let kernel = setup.shared("arithmetic", |setup| {
             let source = Image::source(include_str!("arithmetic.cu")).with_name("arithmetic.cu");
             let spec = KernelSpec::rust("arithmetic", host::arithmetic).with_image(source);
