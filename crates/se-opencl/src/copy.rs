@@ -48,7 +48,8 @@ pub(crate) unsafe fn rows(
     (dst, dst_pitch): Side,
 ) -> Result<()> {
     let is_dense = (src_pitch, dst_pitch) == (region.width, region.width);
-    let (rows, width) = if is_dense { (1, region.rows * region.width) } else { (region.rows, region.width) };
+    let (rows, width) =
+        if is_dense { (1, region.rows * region.width) } else { (region.rows, region.width) };
     // SAFETY: promised by the caller.
     (0..rows).try_for_each(|row| unsafe {
         queue.copy(api, src.offset(row * src_pitch), dst.offset(row * dst_pitch), width)
@@ -96,7 +97,10 @@ impl Stage {
         self.trim(api, if size <= SMALL { usize::MAX } else { IN_FLIGHT.saturating_sub(size) });
         let mut bytes = Bytes::default();
         bytes.try_reserve_exact(size).map_err(|_| {
-            Error::new(ErrorKind::OutOfMemory, format!("the host has no room to stage {size} bytes"))
+            Error::new(
+                ErrorKind::OutOfMemory,
+                format!("the host has no room to stage {size} bytes"),
+            )
         })?;
         // SAFETY: there is room, and the elements need no value.
         unsafe { bytes.set_len(size) };
@@ -109,7 +113,12 @@ impl Stage {
     /// # Safety
     ///
     /// As for [`StreamBackend::upload`](se_core::backend::StreamBackend::upload).
-    pub(crate) unsafe fn upload(&mut self, api: &Api, queue: &Queue, region: &CopyRegion) -> Result<()> {
+    pub(crate) unsafe fn upload(
+        &mut self,
+        api: &Api,
+        queue: &Queue,
+        region: &CopyRegion,
+    ) -> Result<()> {
         let CopyRegion { src, dst, width, rows: count, src_pitch, dst_pitch, .. } = *region;
         // SAFETY: promised by the caller, and the room holds every row.
         unsafe {
@@ -129,7 +138,12 @@ impl Stage {
     /// # Safety
     ///
     /// As for [`StreamBackend::copy`](se_core::backend::StreamBackend::copy).
-    pub(crate) unsafe fn copy(&mut self, api: &Api, queue: &Queue, region: &CopyRegion) -> Result<()> {
+    pub(crate) unsafe fn copy(
+        &mut self,
+        api: &Api,
+        queue: &Queue,
+        region: &CopyRegion,
+    ) -> Result<()> {
         let (src, dst) = ((region.src, region.src_pitch), (region.dst, region.dst_pitch));
         let is_own = |side: Side| Blocks::read().is_of(side.0, queue.context);
         // SAFETY: promised by the caller. Each side is copied by a queue of its own context.

@@ -2,7 +2,8 @@
 
 use opencl_sys as sys;
 use se_core::{
-    Architecture, Capability, DeviceDescription, DeviceKind, Dim3, Error, ErrorKind, Result, Version,
+    Architecture, Capability, DeviceDescription, DeviceKind, Dim3, Error, ErrorKind, Result,
+    Version,
 };
 use se_kernel::opencl::Target;
 
@@ -56,8 +57,11 @@ impl Facts {
         };
         device.architecture = Some(Architecture::new("opencl", own).named(&standard));
         device.driver_version = version(&driver_version);
-        let bus = has("cl_khr_pci_bus_info").then(|| ask(sys::CL_DEVICE_PCI_BUS_INFO_KHR)).flatten();
-        if let Some(&[domain, bus, slot, function]) = bus.map(|bus| Vec::from_iter(bus.words())).as_deref() {
+        let bus =
+            has("cl_khr_pci_bus_info").then(|| ask(sys::CL_DEVICE_PCI_BUS_INFO_KHR)).flatten();
+        if let Some(&[domain, bus, slot, function]) =
+            bus.map(|bus| Vec::from_iter(bus.words())).as_deref()
+        {
             let id = format!("{domain:04x}:{bus:02x}:{slot:02x}.{function:x}");
             (device.numa_node, device.pci_id) = (se_gpu::sysfs::number(&id, "numa_node"), Some(id));
         }
@@ -88,13 +92,16 @@ impl Facts {
         } else if device.address_bits != Some(64) || usize::BITS != 64 {
             Some("its addresses or this program's have fewer than 64 bits".to_owned())
         } else {
-            (number(sys::CL_DEVICE_AVAILABLE) == 0).then(|| "its driver has taken it offline".into())
+            (number(sys::CL_DEVICE_AVAILABLE) == 0)
+                .then(|| "its driver has taken it offline".into())
         };
         let help = "a newer driver may change that";
         // OpenCL 3.0 always names 1.2 or 2.0 here, and takes 3.0 besides.
         let named = version(&text(sys::CL_DEVICE_OPENCL_C_VERSION)).map_or(1, |named| named.major);
         let (language, has_generic_pointers) = match (own.major, named) {
-            (3.., _) => ("-cl-std=CL3.0", number(sys::CL_DEVICE_GENERIC_ADDRESS_SPACE_SUPPORT) != 0),
+            (3.., _) => {
+                ("-cl-std=CL3.0", number(sys::CL_DEVICE_GENERIC_ADDRESS_SPACE_SUPPORT) != 0)
+            }
             (_, 2..) => ("-cl-std=CL2.0", true),
             _ => ("-cl-std=CL1.2", false),
         };

@@ -50,13 +50,19 @@ impl Event {
 
     pub(crate) fn poll_in(&self, api: &Api) -> Result<bool> {
         // Only a wait makes the command's writes visible. It returns at once here.
-        if self.status(api)? > sys::CL_COMPLETE { Ok(false) } else { self.wait_in(api).map(|()| true) }
+        if self.status(api)? > sys::CL_COMPLETE {
+            Ok(false)
+        } else {
+            self.wait_in(api).map(|()| true)
+        }
     }
 
     pub(crate) fn wait_in(&self, api: &Api) -> Result<()> {
         // SAFETY: the event is live.
         let waited = unsafe { call!(api, clWaitForEvents(1, &self.raw.raw())) };
-        waited.map_err(|error| self.status(api).ok().filter(|&status| status < 0).map_or(error, fault))
+        waited.map_err(|error| {
+            self.status(api).ok().filter(|&status| status < 0).map_or(error, fault)
+        })
     }
 
     /// The device's clock, in nanoseconds, at the start or the end of a command that is complete.
@@ -71,7 +77,8 @@ impl Event {
             return Ok(self.clone());
         }
         // SAFETY: the context is live, and the event is ours.
-        let echo = unsafe { Self::new(context, create!(api, clCreateUserEvent(context.raw.raw()))?) };
+        let echo =
+            unsafe { Self::new(context, create!(api, clCreateUserEvent(context.raw.raw()))?) };
         let register = function!(api, clSetEventCallback);
         let data = Arc::into_raw(echo.raw.clone()).cast_mut().cast();
         // SAFETY: the event is live. The callback runs once, and takes over the reference.

@@ -35,7 +35,12 @@ pub(crate) struct Kernel {
 }
 
 impl Kernel {
-    pub(crate) fn new(api: &Api, program: &Program, entry: &Entry, symbols: DevicePtr) -> Result<Self> {
+    pub(crate) fn new(
+        api: &Api,
+        program: &Program,
+        entry: &Entry,
+        symbols: DevicePtr,
+    ) -> Result<Self> {
         let Entry { name, link_name, slots } = entry;
         for (index, slot) in slots.iter().enumerate() {
             if let Slot::Unusable(what) = slot {
@@ -46,7 +51,8 @@ impl Kernel {
         let (plain, device) = (program.kernel(api, link_name)?, program.context.device.0);
         let ask = |query| {
             // SAFETY: the kernel is live, and its program was built for the device.
-            let answer = unsafe { info!(api, clGetKernelWorkGroupInfo(plain.raw(), device, query)) };
+            let answer =
+                unsafe { info!(api, clGetKernelWorkGroupInfo(plain.raw(), device, query)) };
             answer.map(|answer| u32::try_from(answer.number()).unwrap_or(u32::MAX))
         };
         let threads = ask(sys::CL_KERNEL_WORK_GROUP_SIZE)?;
@@ -57,7 +63,9 @@ impl Kernel {
         metadata.local_memory = ask(sys::CL_KERNEL_PRIVATE_MEM_SIZE).ok();
         let may_roam = slots.iter().any(|slot| matches!(slot, Slot::Given { leads_on: true, .. }));
         Ok(Self {
-            roaming: may_roam.then(|| program.kernel(api, link_name).map(Mutex::new)).transpose()?,
+            roaming: may_roam
+                .then(|| program.kernel(api, link_name).map(Mutex::new))
+                .transpose()?,
             plain: Mutex::new(plain),
             sharers: slots.iter().filter(|&slot| *slot == Slot::Shared).count(),
             slots: slots.clone(),
@@ -82,7 +90,8 @@ impl Kernel {
         let (grid, local) = (sizes(config.grid()), sizes(config.block()));
         let global = [0, 1, 2].map(|axis| grid[axis] * local[axis]);
         let axes = 1 + global.iter().rposition(|&size| size > 1).unwrap_or(0) as u32;
-        let (own, raw, global, local) = (queue.raw.raw(), kernel.raw(), global.as_ptr(), local.as_ptr());
+        let (own, raw, global, local) =
+            (queue.raw.raw(), kernel.raw(), global.as_ptr(), local.as_ptr());
         // SAFETY: promised by the caller, and the kernel is locked. A block that the driver is told
         // of is freed only after the launch: `blocks` lasts until it is enqueued, and `free` waits.
         unsafe {
@@ -94,7 +103,10 @@ impl Kernel {
                 call!(api, clSetKernelExecInfo(raw, what, size, all.as_ptr().cast()))?;
             }
             queue.command(api, |event| {
-                call!(api, clEnqueueNDRangeKernel(own, raw, axes, null(), global, local, 0, null(), event))
+                call!(
+                    api,
+                    clEnqueueNDRangeKernel(own, raw, axes, null(), global, local, 0, null(), event)
+                )
             })
         }
     }
@@ -124,7 +136,9 @@ impl Kernel {
                 call!(api, clSetKernelArgSVMPointer(kernel, index, ptr.as_ptr()))
             };
             // SAFETY: promised by the caller. The driver refuses local memory of no size.
-            let local = |bytes: usize| unsafe { call!(api, clSetKernelArg(kernel, index, bytes.max(1), null())) };
+            let local = |bytes: usize| unsafe {
+                call!(api, clSetKernelArg(kernel, index, bytes.max(1), null()))
+            };
             match slot {
                 Slot::Shared => local(config.shared_memory() as usize / self.sharers),
                 Slot::Exchange => local(EXCHANGED * config.block().count() as usize),
@@ -133,7 +147,10 @@ impl Kernel {
                     Some(arg) if arg.is_pointer() => pointer(address(arg)),
                     // SAFETY: promised by the caller. The driver copies the bytes.
                     Some(arg) => unsafe {
-                        call!(api, clSetKernelArg(kernel, index, arg.size(), arg.bytes().as_ptr().cast()))
+                        call!(
+                            api,
+                            clSetKernelArg(kernel, index, arg.size(), arg.bytes().as_ptr().cast())
+                        )
                     },
                     None => Err(Error::new(ErrorKind::Internal, "an argument is missing")),
                 },

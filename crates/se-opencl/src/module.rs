@@ -36,7 +36,8 @@ impl Module {
             let version = format!("SPIR-V_{major}.{minor}");
             if facts.intermediates.split(' ').any(|taken| taken == version) {
                 let options = Vec::from_iter(image.options()).join(" ");
-                let program = Program::build(&api, context, Code::SpirV(image.bytes()), &options, "SPIR-V")?;
+                let program =
+                    Program::build(&api, context, Code::SpirV(image.bytes()), &options, "SPIR-V")?;
                 return Ok(Self { program, entries, symbols: Vec::new(), block: None });
             }
             let taken = if facts.intermediates.is_empty() { "none" } else { &facts.intermediates };
@@ -52,16 +53,23 @@ impl Module {
         }
     }
 
-    fn compile(api: &Api, context: &'static Context, image: &Image, source: Source) -> Result<Self> {
+    fn compile(
+        api: &Api,
+        context: &'static Context,
+        image: &Image,
+        source: Source,
+    ) -> Result<Self> {
         let is_own = image.format() == Format::OpenClC;
         let options = options(context, &source, is_own)?;
         let build = |code: Code<'_>| Program::build(api, context, code, &options, image.name());
-        let key = Key::new("OpenCL").with_all(&context.facts.identity).with(&options).with(&source.text);
+        let key =
+            Key::new("OpenCL").with_all(&context.facts.identity).with(&options).with(&source.text);
         // An entry is a line of sizes, the driver's account of the kernels, a NUL, then the binary.
         let mut fresh = None;
         let entry = Cache::global().get_or_make(&key, || {
             let program = build(Code::Source(&source.text))?;
-            let described = if is_own { signature::describe(api, &program)? } else { String::new() };
+            let described =
+                if is_own { signature::describe(api, &program)? } else { String::new() };
             let sizes = match &signature::read(&described).1[..] {
                 [] => measure(api, &program, source.measures, DevicePtr::NULL)?,
                 types => {
@@ -73,7 +81,8 @@ impl Module {
             let binary = fresh.insert(program).binary(api).unwrap_or_default();
             Ok([format!("{sizes}\n{described}\0").into_bytes(), binary].concat())
         })?;
-        let (text, binary) = entry.split_at(entry.iter().position(|&b| b == 0).map_or(0, |nul| nul + 1));
+        let (text, binary) =
+            entry.split_at(entry.iter().position(|&b| b == 0).map_or(0, |nul| nul + 1));
         let text = String::from_utf8_lossy(text);
         let (sizes, described) = text.trim_end_matches('\0').split_once('\n').unwrap_or_default();
         let sizes: Vec<usize> = sizes.split(' ').filter_map(|size| size.parse().ok()).collect();
@@ -130,7 +139,9 @@ fn options(context: &Context, source: &Source, is_own: bool) -> Result<String> {
         options.push("-cl-kernel-arg-info".into());
     } else {
         // CUDA's division and roots are exact. Some drivers print a count of their warnings.
-        options.extend(context.facts.rounds_correctly.then(|| "-cl-fp32-correctly-rounded-divide-sqrt".into()));
+        options.extend(
+            context.facts.rounds_correctly.then(|| "-cl-fp32-correctly-rounded-divide-sqrt".into()),
+        );
         options.push("-w".into());
     }
     Ok(options.join(" "))
@@ -149,7 +160,20 @@ fn measure(api: &Api, program: &Program, count: usize, symbols: DevicePtr) -> Re
         let (out, queue) = (Owned::new(program.context, bytes)?, Queue::new(api, program.context)?);
         call!(api, clSetKernelArgSVMPointer(kernel.raw(), 0, out.0.as_ptr()))?;
         call!(api, clSetKernelArgSVMPointer(kernel.raw(), 1, symbols.as_ptr()))?;
-        call!(api, clEnqueueNDRangeKernel(queue.raw.raw(), kernel.raw(), 1, null(), &1, &1, 0, null(), null_mut()))?;
+        call!(
+            api,
+            clEnqueueNDRangeKernel(
+                queue.raw.raw(),
+                kernel.raw(),
+                1,
+                null(),
+                &1,
+                &1,
+                0,
+                null(),
+                null_mut()
+            )
+        )?;
         queue.copy(api, out.0, sizes.as_mut_ptr().into(), bytes).and(queue.finish(api))?;
     }
     Ok(sizes)
@@ -158,7 +182,10 @@ fn measure(api: &Api, program: &Program, count: usize, symbols: DevicePtr) -> Re
 fn absent<'a>(what: &str, name: &str, names: impl Iterator<Item = &'a str>) -> Error {
     let names = Vec::from_iter(names).join(", ");
     let has = if names.is_empty() { "none" } else { &names };
-    Error::new(ErrorKind::NotFound, format!("the module has no {what} called {name:?}; it has {has}"))
+    Error::new(
+        ErrorKind::NotFound,
+        format!("the module has no {what} called {name:?}; it has {has}"),
+    )
 }
 
 // SAFETY: the symbols are disjoint parts of one block, which was filled and lives with the module.

@@ -56,7 +56,9 @@ fn enumerate(api: &Api) -> Result<Vec<Listed>> {
         (facts.obstacle.is_some(), facts.description.kind != Some(DeviceKind::Gpu))
     });
     if all.is_empty() {
-        return Err(Error::new(ErrorKind::Unavailable, "no OpenCL driver has a device").with_help(help));
+        return Err(
+            Error::new(ErrorKind::Unavailable, "no OpenCL driver has a device").with_help(help)
+        );
     }
     Ok(all)
 }

@@ -45,27 +45,37 @@ impl Program {
         let raw = unsafe {
             RawProgram::new(match code {
                 Code::Source(text) => {
-                    create!(api, clCreateProgramWithSource(own, 1, &mut text.as_ptr().cast(), &text.len()))
+                    create!(
+                        api,
+                        clCreateProgramWithSource(own, 1, &mut text.as_ptr().cast(), &text.len())
+                    )
                 }
                 Code::SpirV(bytes) => {
                     // The driver reads words, which must be aligned.
-                    let words = Vec::from_iter(bytes.as_chunks().0.iter().copied().map(u32::from_le_bytes));
+                    let words =
+                        Vec::from_iter(bytes.as_chunks().0.iter().copied().map(u32::from_le_bytes));
                     create!(api, clCreateProgramWithIL(own, words.as_ptr().cast(), 4 * words.len()))
                 }
                 Code::Binary(bytes) => {
                     let (size, mut start) = (bytes.len(), bytes.as_ptr());
-                    create!(api, clCreateProgramWithBinary(own, 1, &device, &size, &mut start, null_mut()))
+                    create!(
+                        api,
+                        clCreateProgramWithBinary(own, 1, &device, &size, &mut start, null_mut())
+                    )
                 }
             }?)
         };
         // SAFETY: the program is live. With no callback, the build has ended when this returns.
-        let built =
-            unsafe { call!(api, clBuildProgram(raw.raw(), 1, &device, options.as_ptr(), None, null_mut())) };
+        let built = unsafe {
+            call!(api, clBuildProgram(raw.raw(), 1, &device, options.as_ptr(), None, null_mut()))
+        };
         // A driver's compiler may have added exit handlers of its own.
         se_gpu::process::watch();
         if let Err(error) = built {
             // SAFETY: the program is live.
-            let log = unsafe { info!(api, clGetProgramBuildInfo(raw.raw(), device, sys::CL_PROGRAM_BUILD_LOG)) };
+            let log = unsafe {
+                info!(api, clGetProgramBuildInfo(raw.raw(), device, sys::CL_PROGRAM_BUILD_LOG))
+            };
             let log = log.map(|log| log.text().replace(PREFIX, "")).unwrap_or_default();
             let driver = &context.facts.driver;
             return Err(reworded(&error, format!("{driver} can't compile {name}:\n{log}\n")));
@@ -78,7 +88,8 @@ impl Program {
         let program = self.raw.raw();
         // SAFETY: the program has one device, so the second query takes one address, of that size.
         unsafe {
-            let size = info!(api, clGetProgramInfo(program, sys::CL_PROGRAM_BINARY_SIZES))?.number();
+            let size =
+                info!(api, clGetProgramInfo(program, sys::CL_PROGRAM_BINARY_SIZES))?.number();
             let mut binary = vec![0u8; size as usize];
             let mut start = if size == 0 { null() } else { binary.as_mut_ptr().cast_const() };
             let (query, to) = (sys::CL_PROGRAM_BINARIES, (&raw mut start).cast());
@@ -89,7 +100,8 @@ impl Program {
 
     pub(crate) fn kernel_names(&self, api: &Api) -> Result<Vec<String>> {
         // SAFETY: the program is live and built.
-        let names = unsafe { info!(api, clGetProgramInfo(self.raw.raw(), sys::CL_PROGRAM_KERNEL_NAMES))? };
+        let names =
+            unsafe { info!(api, clGetProgramInfo(self.raw.raw(), sys::CL_PROGRAM_KERNEL_NAMES))? };
         Ok(names.text().split(';').filter(|name| !name.is_empty()).map(str::to_owned).collect())
     }
 

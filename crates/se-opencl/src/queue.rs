@@ -76,7 +76,10 @@ impl Queue {
         // SAFETY: promised by the caller.
         unsafe {
             self.command(api, |event| {
-                call!(api, clEnqueueSVMMemcpy(queue, sys::CL_FALSE, dst, src, bytes, 0, null(), event))
+                call!(
+                    api,
+                    clEnqueueSVMMemcpy(queue, sys::CL_FALSE, dst, src, bytes, 0, null(), event)
+                )
             })
         }
     }
@@ -84,7 +87,13 @@ impl Queue {
     /// # Safety
     ///
     /// The range is this context's, suits the pattern, and is valid until the fill is complete.
-    pub(crate) unsafe fn fill(&self, api: &Api, dst: DevicePtr, bytes: usize, fill: Fill) -> Result<()> {
+    pub(crate) unsafe fn fill(
+        &self,
+        api: &Api,
+        dst: DevicePtr,
+        bytes: usize,
+        fill: Fill,
+    ) -> Result<()> {
         let words = [match fill {
             Fill::Byte(byte) => u32::from_ne_bytes([byte; 4]),
             Fill::Word(word) => word,
@@ -109,7 +118,12 @@ impl Queue {
     pub(crate) fn wait_for(&self, api: &Api, event: &Event) -> Result<()> {
         let event = event.seen_from(api, self.context)?;
         // SAFETY: both are live, and of one context.
-        unsafe { call!(api, clEnqueueBarrierWithWaitList(self.raw.raw(), 1, &event.raw.raw(), null_mut())) }
+        unsafe {
+            call!(
+                api,
+                clEnqueueBarrierWithWaitList(self.raw.raw(), 1, &event.raw.raw(), null_mut())
+            )
+        }
     }
 
     /// Lets the device start on the work, which a driver may otherwise keep until someone waits.
@@ -124,7 +138,9 @@ impl Queue {
         let waited = self.mark(api).and_then(|event| event.wait_in(api));
         if waited.is_err() {
             // SAFETY: the queue is live.
-            log_failure("finishing a failed queue", unsafe { call!(api, clFinish(self.raw.raw())) });
+            log_failure("finishing a failed queue", unsafe {
+                call!(api, clFinish(self.raw.raw()))
+            });
         }
         waited
     }

@@ -72,7 +72,9 @@ pub(crate) fn read(description: &str) -> (Vec<Entry>, Vec<&str>) {
             let element = type_name.strip_suffix('*').unwrap_or(type_name).trim_end();
             let known = built_in(element);
             let typed = |parameter: Parameter| Slot::Given {
-                parameter: known.and_then(|known| known.1).map_or(parameter, |d| parameter.with_dtype(d)),
+                parameter: known
+                    .and_then(|known| known.1)
+                    .map_or(parameter, |d| parameter.with_dtype(d)),
                 // A type of the user's may hold pointers.
                 leads_on: known.is_none() && element != "void",
             };

@@ -61,7 +61,12 @@ impl Timers {
     }
 
     /// Counts all that `work` gives to `queue` as one command.
-    pub(crate) fn around(&self, api: &Api, queue: &Queue, work: impl FnOnce() -> Result<()>) -> Result<()> {
+    pub(crate) fn around(
+        &self,
+        api: &Api,
+        queue: &Queue,
+        work: impl FnOnce() -> Result<()>,
+    ) -> Result<()> {
         if !self.any_open() {
             return work();
         }

@@ -29,6 +29,7 @@ pub fn open_several(first: &Executor, count: usize) -> Result<Vec<Executor>> {
         let platform = se_host::new_platform(end);
         return (start..end).map(|ordinal| platform.executor(ordinal)).collect();
     }
-    let message = format!("{count} devices are needed from {} on, but {name} has {has}", first.id());
+    let message =
+        format!("{count} devices are needed from {} on, but {name} has {has}", first.id());
     Err(Error::new(ErrorKind::NotFound, message).with_help("use fewer, or the device `host`"))
 }

@@ -2,9 +2,10 @@
 
 use se_core::ErrorKind;
 
-const PLATFORMS: [(&str, bool); 3] = [
+const PLATFORMS: [(&str, bool); 4] = [
     ("cuda", cfg!(feature = "cuda")),
     ("rocm", cfg!(feature = "rocm")),
+    ("opencl", cfg!(feature = "opencl")),
     ("host", cfg!(feature = "host")),
 ];
 
@@ -23,7 +24,7 @@ fn a_platform_is_listed_or_else_its_feature_is_named() {
 }
 
 #[test]
-#[cfg(not(any(feature = "host", feature = "cuda", feature = "rocm")))]
+#[cfg(not(any(feature = "host", feature = "cuda", feature = "rocm", feature = "opencl")))]
 fn with_no_platform_auto_names_a_feature() {
     let error = se_registry::open("auto").unwrap_err();
     assert!(error.kind() == ErrorKind::Unavailable && error.to_string().contains("feature"));

@@ -52,11 +52,11 @@ fn assert_error(error: &Error, kind: ErrorKind, words: &[&str]) {
 }
 
 #[test]
-fn auto_takes_cuda_then_rocm_then_the_host() {
+fn auto_takes_cuda_then_rocm_then_opencl_then_the_host() {
     for (hidden, expected) in [
         ("", &["cuda:0"][..]),
         ("cuda", &["cuda", "rocm:0"]),
-        ("cuda,amdhip64", &["cuda", "rocm", "host:0"]),
+        ("cuda,amdhip64", &["cuda", "rocm", "opencl", "host:0"]),
     ] {
         let machine = machine().with("hide", hidden);
         machine.test(|_| assert_eq!(story(&auto().open().unwrap()), expected));
@@ -66,7 +66,7 @@ fn auto_takes_cuda_then_rocm_then_the_host() {
 #[test]
 fn listing_platforms_and_opening_the_host_call_no_driver() {
     machine().test(|sim| {
-        assert_eq!((platforms().len(), opened("host")), (3, "host:0".into()));
+        assert_eq!((platforms().len(), opened("host")), (4, "host:0".into()));
         assert!(sim.calls().is_empty(), "{:?}", sim.calls());
     });
 }
@@ -75,7 +75,7 @@ fn listing_platforms_and_opening_the_host_call_no_driver() {
 fn auto_says_why_it_passed_each_over() {
     machine().with("devices", 0).with("hide", "amdhip64").test(|_| {
         let selected = auto().open().unwrap();
-        assert_eq!(story(&selected), ["cuda", "rocm", "host:0"]);
+        assert_eq!(story(&selected), ["cuda", "rocm", "opencl", "host:0"]);
         assert_error(&selected.passed_over[0].reason, ErrorKind::Unavailable, &["NO_DEVICE"]);
         assert_error(&selected.passed_over[1].reason, ErrorKind::Unavailable, &["install ROCm"]);
     });
@@ -115,7 +115,7 @@ fn a_named_device_never_falls_back() {
         assert_eq!(open("CUDA").unwrap(), open("auto").unwrap());
         assert_error(&open("cuda:2").unwrap_err(), ErrorKind::NotFound, &["devices 0 to 1"]);
         assert_error(&open("rocm").unwrap_err(), ErrorKind::Unavailable, &["install ROCm"]);
-        assert_error(&open("tpu").unwrap_err(), ErrorKind::NotFound, &["cuda, rocm, host"]);
+        assert_error(&open("tpu").unwrap_err(), ErrorKind::NotFound, &["cuda, rocm, opencl, host"]);
         let picky = Selection::new("cuda".parse().unwrap()).requiring(only("cuda:1"));
         assert_error(&picky.open().unwrap_err(), ErrorKind::Unsupported, &["not cuda:1"]);
     });
@@ -136,7 +136,7 @@ fn a_variable_that_names_nothing_usable_is_blamed_and_never_falls_back() {
     for (value, kind, word) in [
         ("cuda", ErrorKind::Unavailable, "install"),
         ("host:4", ErrorKind::NotFound, "no device 4"),
-        ("tpu", ErrorKind::NotFound, "cuda, rocm, host"),
+        ("tpu", ErrorKind::NotFound, "cuda, rocm, opencl, host"),
         ("cuda;0", ErrorKind::InvalidArgument, "\"cuda;0\""),
     ] {
         no_drivers().with_env("SE_DEVICE", value).test(|_| {
@@ -243,10 +243,10 @@ fn a_registered_platform_comes_between_the_gpus_and_the_host_and_twice_is_harmle
             register_platform(known).unwrap();
         }
         let names: Vec<_> = platforms().iter().map(|p| p.name().to_owned()).collect();
-        assert_eq!(names, ["cuda", "rocm", "empty", "npu", "host"]);
+        assert_eq!(names, ["cuda", "rocm", "opencl", "empty", "npu", "host"]);
 
         let selected = auto().open().unwrap();
-        assert_eq!(story(&selected), ["cuda", "rocm", "empty", "npu:0"]);
+        assert_eq!(story(&selected), ["cuda", "rocm", "opencl", "empty", "npu:0"]);
         assert_error(&selected.passed_over[2].reason, ErrorKind::Unavailable, &["no device"]);
         assert_eq!(open("npu:1").unwrap(), npu.executor(1).unwrap());
         let error = se_registry::new_platform("npu").unwrap_err();

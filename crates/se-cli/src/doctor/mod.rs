@@ -116,10 +116,15 @@ pub(crate) fn run(json: bool) -> Result<()> {
         all.push(findings);
     }
     let auto = Selection::new(Selector::Auto).open();
+    let mpi = stream_executor::mpi::library();
     if json {
         let platforms = Value::from_iter(all.iter().map(Findings::json));
-        output::line(json!({ "platforms": platforms, "auto": auto_json(&auto) }))?;
+        output::line(
+            json!({ "platforms": platforms, "mpi": library::json(mpi), "auto": auto_json(&auto) }),
+        )?;
     } else {
+        let heading = "mpi: only for programs that span processes".to_owned();
+        output::line(format_args!("{}\n", section(heading, library::lines(mpi).into_iter())))?;
         output::line(auto_text(&auto))?;
     }
     ensure!(all.iter().any(|found| found.working() > 0), "no device works; the output says why");

@@ -8,7 +8,7 @@ use crate::support::{assert_has, column, json, platform, succeeds};
 #[test]
 fn with_no_driver_it_says_what_to_install_and_that_auto_picks_the_host() {
     let report = json(&succeeds("doctor --json", &[]));
-    assert_eq!(column(&report["platforms"], "name"), ["cuda", "rocm", "host"]);
+    assert_eq!(column(&report["platforms"], "name"), ["cuda", "rocm", "opencl", "host"]);
     for (name, compiler) in [("cuda", "NVRTC"), ("rocm", "hipRTC")] {
         let platform = platform(&report, name);
         assert!(platform["devices"] == json!([]) && platform["libraries"][1]["name"] == compiler);
@@ -17,12 +17,14 @@ fn with_no_driver_it_says_what_to_install_and_that_auto_picks_the_host() {
             assert_has(&library["advice"], &["install", "SE_LIBRARY_PATH"]);
         }
     }
+    assert_has(&platform(&report, "opencl")["libraries"][0]["advice"], &["install an ICD loader"]);
+    assert_has(&report["mpi"]["advice"], &["install"]);
     let host = &platform(&report, "host")["devices"][0];
     assert!(host["works"] == true && host["compiler"]["name"].is_string(), "{host}");
     assert_eq!(column(&host["plugins"], "name"), ["cpu", "portable"].repeat(5));
     assert!(column(&host["plugins"], "error").iter().all(|error| error.is_null()), "{host}");
     assert_eq!(report["auto"]["device"], "host:0");
-    assert_eq!(column(&report["auto"]["passed_over"], "device"), ["cuda", "rocm"]);
+    assert_eq!(column(&report["auto"]["passed_over"], "device"), ["cuda", "rocm", "opencl"]);
 
     let libraries = ["cuda: no usable driver\n", "NVRTC was not found\n", "to fix: "];
     let rest = ["blas plugins: cpu, portable\n", "auto picks host:0\n", "not rocm: the HIP"];
@@ -86,7 +88,7 @@ fn with_the_real_drivers_and_no_gpu_it_says_so_and_auto_picks_the_host() {
     assert_eq!(report["auto"]["device"], "host:0");
     let reasons = column(&report["auto"]["passed_over"], "reason");
     let expected = [("cuda", "CUDA_ERROR_NO_DEVICE"), ("rocm", "hipErrorNoDevice")];
-    assert_eq!(reasons.len(), expected.len());
+    assert_eq!(reasons.len(), expected.len() + 1);
     for ((name, status), reason) in expected.into_iter().zip(reasons) {
         let platform = platform(&report, name);
         assert_has(&platform["error"], &[status, "lists a GPU"]);
@@ -97,4 +99,25 @@ fn with_the_real_drivers_and_no_gpu_it_says_so_and_auto_picks_the_host() {
     }
     let lines = ["cuda: cuInit failed: no CUDA-capable device", "NVRTC 13.0 at ", "picks host:0"];
     assert_has(&succeeds("doctor", &variables), &lines);
+}
+
+#[test]
+fn an_opencl_cpu_works_by_name_and_is_never_picked() {
+    let folder = std::env::var("SE_VENDOR_DIR").map(|vendor| format!("{vendor}/pocl/lib"));
+    let folder = folder.ok().filter(|folder| std::path::Path::new(folder).is_dir());
+    let Some(folder) = or_skip(folder.ok_or("PoCL is not at hand; run ci/vendor")) else { return };
+    let variables = [("SE_LIBRARY_PATH", folder.as_str())];
+
+    let report = json(&succeeds("doctor --json", &variables));
+    let device = &platform(&report, "opencl")["devices"][0];
+    assert_eq!(device["works"], true, "{device}");
+    assert_has(&device["compiler"]["name"], &["Portable Computing Language"]);
+    assert_eq!(report["auto"]["device"], "host:0");
+    assert_has(&report["auto"]["passed_over"][2]["reason"], &["no GPU", "opencl:0"]);
+    assert_has(&succeeds("check --device opencl fill::", &variables), &["opencl:0", "0 failed"]);
+
+    let no_driver = tempfile::tempdir().unwrap();
+    let no_driver = [variables[0], ("OCL_ICD_VENDORS", no_driver.path().to_str().unwrap())];
+    let words = ["opencl: the ICD loader finds no OpenCL driver", "/etc/OpenCL/vendors"];
+    assert_has(&succeeds("doctor", &no_driver), &words);
 }

@@ -48,7 +48,8 @@ impl Entries<'_> {
         let (mut list, mut prologue, mut slots) = (Vec::new(), Vec::new(), Vec::new());
         for (number, tokens) in kernel.parameters.iter().enumerate() {
             let known = known.get(number).copied().flatten();
-            let (declared, slot) = self.parameter(number, before_value(tokens), known, &mut prologue);
+            let (declared, slot) =
+                self.parameter(number, before_value(tokens), known, &mut prologue);
             list.push(declared);
             slots.push(slot);
         }
@@ -74,7 +75,8 @@ impl Entries<'_> {
             prologue.push(code(format!("__se[{place}] = {name};")));
             slots.push(slot);
         }
-        let (name, link_name) = (kernel.own_name().into(), format!("{PREFIX}{}", kernel.own_name()));
+        let (name, link_name) =
+            (kernel.own_name().into(), format!("{PREFIX}{}", kernel.own_name()));
         let mut output = vec![respelled(&kernel.name, format!("__kernel void {link_name}("))];
         output.extend(list.join(&code(",")));
         output.push(code(") {"));
@@ -94,7 +96,8 @@ impl Entries<'_> {
         prologue: &mut Vec<Token>,
     ) -> (Vec<Token>, Slot) {
         let (mut own, given) = (tokens.to_vec(), format!("__se_argument{number}"));
-        let is_type = |index: usize| tokens[..index].iter().all(|t| t.is("const") || t.is("struct"));
+        let is_type =
+            |index: usize| tokens[..index].iter().all(|t| t.is("const") || t.is("struct"));
         let name = name_index(tokens).filter(|&index| !is_type(index)).unwrap_or_else(|| {
             own.push(code(format!("__se_unnamed{number}")));
             own.len() - 1

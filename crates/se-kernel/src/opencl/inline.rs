@@ -39,7 +39,8 @@ fn append(unit: &Unit, text: &str, open: &mut Vec<String>, output: &mut String) 
                 continue;
             }
             ("pragma", "once") if !is_guarded && !open.is_empty() => {
-                let index = unit.headers().position(|(name, _)| open.last().is_some_and(|o| o == name));
+                let index =
+                    unit.headers().position(|(name, _)| open.last().is_some_and(|o| o == name));
                 let guard = format!("__SE_ONCE_{}", index.unwrap_or(0));
                 _ = write!(replacement, "#ifndef {guard}\n#define {guard}");
                 is_guarded = true;

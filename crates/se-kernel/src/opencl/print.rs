@@ -27,18 +27,25 @@ pub(super) fn append(text: &mut String, tokens: &[Token], files: &[String]) {
     let (mut now, mut line_start, mut end) = (Place::default(), text.len(), 0);
     for token in tokens {
         let Place { file, line, column } = token.place;
+        // The lexer leaves operators such as `+=` in pieces.
+        let touches = !token.after_space && end != 0 && token.span.start == end;
         if line != 0 && (file, line) != (now.file, now.line) {
             match line.checked_sub(now.line).filter(|_| file == now.file && now.line != 0) {
                 Some(gap @ ..=BLANK_LINES) => text.push_str(&"\n".repeat(gap)),
                 _ => _ = writeln!(text, "\n#line {line} {}", files.get(file).map_or("", |f| f)),
             }
-            (now, line_start) = (token.place, text.len());
+            line_start = text.len();
+        } else if !touches && column > now.column && text.len() - line_start > column {
+            // What we wrote has taken its column, so the line begins again.
+            _ = writeln!(text, "\n#line {line}");
+            line_start = text.len();
         }
-        // The lexer leaves operators such as `+=` in pieces.
-        let touches = !token.after_space && end != 0 && token.span.start == end;
+        now = if line == 0 { now } else { token.place };
         let written = text.len() - line_start;
         if !touches {
-            text.push_str(&" ".repeat(column.saturating_sub(written).max(usize::from(written > 0))));
+            text.push_str(
+                &" ".repeat(column.saturating_sub(written).max(usize::from(written > 0))),
+            );
         }
         text.push_str(&token.text);
         end = token.span.end;

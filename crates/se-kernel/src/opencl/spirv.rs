@@ -81,8 +81,10 @@ pub fn read(bytes: &[u8]) -> Result<((u8, u8), Vec<Entry>)> {
     let entries: Option<Vec<_>> = module.kernels.iter().map(entry).collect();
     let entries = entries.ok_or_else(|| damaged("it ends before its functions do"))?;
     if entries.is_empty() || !module.has_wide_pointers {
-        return Err(Error::unsupported("the SPIR-V module has no OpenCL kernel with 64-bit pointers")
-            .with_help("compile it for the target spirv64"));
+        return Err(Error::unsupported(
+            "the SPIR-V module has no OpenCL kernel with 64-bit pointers",
+        )
+        .with_help("compile it for the target spirv64"));
     }
     Ok((((words[1] >> 16) as u8, (words[1] >> 8) as u8), entries))
 }
@@ -101,10 +103,13 @@ impl Module {
             (GROUP_DECORATE, [group, targets @ ..]) if self.packed.contains(group) => {
                 self.packed.extend(targets);
             }
-            (CONSTANT, &[_, id, value] | &[_, id, value, 0]) => _ = self.constants.insert(id, value),
+            (CONSTANT, &[_, id, value] | &[_, id, value, 0]) => {
+                _ = self.constants.insert(id, value)
+            }
             (FUNCTION, &[_, id, ..]) => self.open = Some((id, Vec::new())),
             (FUNCTION_PARAMETER, &[type_id, _]) => {
-                let unusable = || Slot::Unusable("an image, a sampler or another opaque type".into());
+                let unusable =
+                    || Slot::Unusable("an image, a sampler or another opaque type".into());
                 let slot = self.slot(type_id).unwrap_or_else(unusable);
                 self.open.as_mut()?.1.push(slot);
             }
@@ -138,7 +143,8 @@ impl Module {
                     let member = self.types.get(member)?;
                     let align = if self.packed.contains(&id) { 1 } else { member.align };
                     let start = whole.size.checked_next_multiple_of(align)?;
-                    (whole.size, whole.align) = (start.checked_add(member.size)?, whole.align.max(align));
+                    (whole.size, whole.align) =
+                        (start.checked_add(member.size)?, whole.align.max(align));
                     whole.has_pointer |= member.has_pointer;
                 }
                 Type { size: whole.size.checked_next_multiple_of(whole.align)?, ..whole }

@@ -59,7 +59,9 @@ pub(super) fn run(unit: &Unit, target: Target) -> Result<Source> {
     for item in &mut items {
         match item {
             Item::Variables(tokens) => *tokens = variables.declare(tokens, 0, false),
-            Item::Other(tokens) => note_types(tokens, &mut variables.type_names, &mut with_pointers),
+            Item::Other(tokens) => {
+                note_types(tokens, &mut variables.type_names, &mut with_pointers)
+            }
             Item::Function(function) => {
                 let mut uses = variables.rewrite(function);
                 let exchanges = calls(&function.body).any(|name| EXCHANGING.contains(&&**name));

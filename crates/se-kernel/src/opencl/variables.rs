@@ -71,7 +71,8 @@ impl Variables {
     /// A declaration as a `typedef` with a new name for each variable's type.
     fn define<'a>(&mut self, tokens: &'a [Token]) -> (Vec<Token>, Vec<Declared<'a>>) {
         let (mut output, mut declared) = (vec![respelled(&tokens[0], "typedef")], Vec::new());
-        let list = if at(tokens, tokens.len() - 1) == ";" { &tokens[..tokens.len() - 1] } else { tokens };
+        let list =
+            if at(tokens, tokens.len() - 1) == ";" { &tokens[..tokens.len() - 1] } else { tokens };
         for declarator in split(list) {
             let (head, name) = (before_value(declarator), name_index(declarator));
             let type_name = format!("__se_type{}", self.types);
@@ -85,7 +86,11 @@ impl Variables {
             }
             output.push(code(","));
             let value = &declarator[head.len()..];
-            declared.extend(name.map(|name| Declared { name: &declarator[name], type_name, value }));
+            declared.extend(name.map(|name| Declared {
+                name: &declarator[name],
+                type_name,
+                value,
+            }));
         }
         output.pop();
         output.push(code(";"));
@@ -189,6 +194,7 @@ impl Variables {
 
 /// The length of the statement that `tokens` begin with, if it declares shared memory.
 fn shared_declaration(tokens: &[Token]) -> Option<usize> {
-    let mut words = tokens.iter().take_while(|token| token.is_name() || token.text.starts_with(' '));
+    let mut words =
+        tokens.iter().take_while(|token| token.is_name() || token.text.starts_with(' '));
     words.any(|token| token.is("__shared__")).then(|| find(tokens, &[";"]))?.map(|end| end + 1)
 }

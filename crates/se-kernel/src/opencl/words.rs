@@ -93,7 +93,9 @@ pub(super) fn respell(tokens: &[Token], target: Target, files: &[String]) -> Res
             }
             "}" if braces.pop() == Some(true) => (String::new(), 1),
             "long" if next == "long" => (String::new(), 1),
-            "__launch_bounds__" | "__maxnreg__" if next == "(" => (String::new(), 1 + group().len()),
+            "__launch_bounds__" | "__maxnreg__" if next == "(" => {
+                (String::new(), 1 + group().len())
+            }
             // The space keeps an attribute from being taken for a name.
             "__align__" | "alignas" if next == "(" => {
                 (format!(" __attribute__((aligned{}))", lex::spell(group())), 1 + group().len())

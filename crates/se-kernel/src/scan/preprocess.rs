@@ -54,8 +54,18 @@ pub(crate) fn run(unit: &Unit, dialect: Dialect, directives: &str) -> Option<Pro
     let (macros, groups, pending, output, once, skimmed) = Default::default();
     let notes = (dialect == Dialect::OpenCl).then(Notes::default);
     let settled = undefined.concat().into_iter().map(str::to_owned).collect();
-    let mut preprocessor =
-        Preprocessor { unit, macros, groups, pending, output, once, skimmed, settled, includes: 0, notes };
+    let mut preprocessor = Preprocessor {
+        unit,
+        macros,
+        groups,
+        pending,
+        output,
+        once,
+        skimmed,
+        settled,
+        includes: 0,
+        notes,
+    };
     // That these are defined is sure, but not as what.
     for name in defined.iter().chain((dialect != Dialect::OpenCl).then_some(&"__cplusplus")) {
         let guess = match *name {

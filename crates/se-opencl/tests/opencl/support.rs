@@ -1,9 +1,11 @@
-//! Finding PoCL, and running a kernel on it.
+//! Finding PoCL, and what most tests do with it.
 
+use std::fmt::Debug;
 use std::path::Path;
 use std::sync::LazyLock;
 
-use se_core::Executor;
+use se_core::kernel::Image;
+use se_core::{ErrorKind, Executor, Module, ModuleSpec, Result};
 use se_loader::testing::or_skip;
 
 /// PoCL's settings, unless the caller has its own.
@@ -33,4 +35,30 @@ pub(crate) fn pocl() -> Option<Executor> {
         Ok(())
     });
     or_skip(FOUND.clone()).map(|()| se_opencl::new_platform().executor(0).unwrap())
+}
+
+#[track_caller]
+pub(crate) fn load(executor: &Executor, image: Image) -> Result<Module> {
+    executor.load_module(&ModuleSpec::new().with_image(image))
+}
+
+#[track_caller]
+pub(crate) fn assert_fails<T: Debug>(result: Result<T>, kind: ErrorKind, words: &[&str]) {
+    let error = result.unwrap_err();
+    let has_words = words.iter().all(|word| error.to_string().contains(word));
+    assert!(error.kind() == kind && has_words, "expected {kind:?} with {words:?}, not {error:?}");
+}
+
+/// Runs the calling test again in a process with these variables. It is true in that process.
+pub(crate) fn is_rerun_with(variables: &[(&str, &str)]) -> bool {
+    const MARK: &str = "SE_OPENCL_RERUN";
+    if std::env::var_os(MARK).is_some() {
+        return true;
+    }
+    let mut command = std::process::Command::new(std::env::current_exe().unwrap());
+    command.args(["--exact", std::thread::current().name().unwrap()]).env(MARK, "1");
+    let output = command.envs(variables.iter().copied()).output().unwrap();
+    let text = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
+    assert!(output.status.success() && text.contains("1 passed"), "{text}");
+    false
 }

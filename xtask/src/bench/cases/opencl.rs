@@ -1,5 +1,12 @@
-//! The OpenCL back end.
+//! The OpenCL back end, in turns with its peers on the PoCL that `ci/vendor` installs.
 
-use super::Case;
+use super::{Case, Peer, Program, peer, timed};
 
-pub(super) const CASES: &[Case] = &[];
+const BENCH: Program = Program::Bench("opencl_peers");
+const RAW: Peer = Peer { case: Some("opencl_launch_raw"), ..peer("raw OpenCL calls", BENCH) };
+const CLBLAST: Peer = Peer { case: Some("opencl_gemm_1024_clblast"), ..peer("CLBlast", BENCH) };
+
+pub(super) const CASES: &[Case] = &[
+    timed("opencl_launch", BENCH, &[RAW], 1.15),
+    timed("opencl_gemm_1024", BENCH, &[CLBLAST], 1.0),
+];

@@ -87,7 +87,15 @@ __SE_FN uint __brev(uint x) {
     return reversed;
 }
 
-#ifndef __SE_NO_F64__
+#ifdef __SE_NO_F64__
+// The float nearest to the double that has these bits.
+__SE_FN float __se_double_bits_to_float(ulong bits) {
+    int exponent = bits >> 52 & 0x7ff;
+    ulong fraction = bits & 0xfffffffffffffUL;
+    float size = exponent == 0x7ff && fraction ? NAN : ldexp((float)(fraction | 1UL << 52), exponent - 1075);
+    return bits >> 63 ? -size : size;
+}
+#else
 __SE_ORDERED(double, fmax, fmin, fabs)
 __SE_ANY void __se_sincos(double x, double* sine, double* cosine) { *sine = sin(x), *cosine = cos(x); }
 __SE_FN long __double_as_longlong(double x) { return as_long(x); }
