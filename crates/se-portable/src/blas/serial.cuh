@@ -12,6 +12,8 @@
 #define ROWS 4
 #define LANES 16
 #define COLUMNS (2 * LANES)
+// Where vector `i` of a patch is among the sums.
+#define AT(i) ((i) / 2 * (SIDE / LANES) + (i) % 2)
 
 typedef float lanes __attribute__((vector_size(4 * LANES)));
 
@@ -34,14 +36,14 @@ __device__ inline void stage(float* to, unsigned pitch, unsigned rows, unsigned 
 
 // Adds `depth` terms to the patch of `sums` that begins there, or starts it with them.
 __device__ inline void patch(lanes* sums, int starts, const float* a, const lanes* b, unsigned depth) {
-    lanes own[ROWS][2];
+    lanes own[ROWS][2], zero = {0};
 #pragma unroll
-    for (int i = 0; i < 2 * ROWS; i++) own[i / 2][i % 2] = starts ? (lanes)0 : sums[i / 2 * (SIDE / LANES) + i % 2];
+    for (int i = 0; i < 2 * ROWS; i++) own[i / 2][i % 2] = starts ? zero : sums[AT(i)];
     for (index_t p = 0; p < depth; p++)
 #pragma unroll
         for (int i = 0; i < 2 * ROWS; i++) own[i / 2][i % 2] += a[i / 2 * RUN + p] * b[2 * p + i % 2];
 #pragma unroll
-    for (int i = 0; i < 2 * ROWS; i++) sums[i / 2 * (SIDE / LANES) + i % 2] = own[i / 2][i % 2];
+    for (int i = 0; i < 2 * ROWS; i++) sums[AT(i)] = own[i / 2][i % 2];
 }
 
 __device__ inline unsigned at_most(index_t count, unsigned most) {
