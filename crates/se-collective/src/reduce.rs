@@ -5,8 +5,9 @@ use se_core::{DType, Error, Pod, Result, bf16, f16};
 
 use crate::Reduction;
 
-/// The elements that are reduced at a time. They stay in the first-level cache.
-const BLOCK: usize = 256;
+/// The elements that are reduced at a time. They fit in registers, so that the loads and stores of
+/// all operands are in flight together.
+const BLOCK: usize = 32;
 
 /// Reduces `inputs`, each of which is as long as `output`, in host memory of any alignment.
 ///
@@ -78,36 +79,62 @@ unsafe fn reduce_as<T: Stored>(
     outputs: &[*mut u8],
     count: usize,
 ) {
-    let zero = <T::Wide as se_core::Zeroable>::zeroed();
-    let (mut total, mut spare) = ([zero; BLOCK], [zero; BLOCK]);
-    for start in (0..count).step_by(BLOCK) {
-        let (len, offset) = (BLOCK.min(count - start), start * size_of::<T>());
-        let (total, spare) = (&mut total[..len], &mut spare[..len]);
-        // SAFETY: the block lies within each operand, and all of it is read before any is written.
-        unsafe {
-            T::load(inputs[0].add(offset), total);
-            for input in &inputs[1..] {
-                let next = T::view(input.add(offset), spare);
-                match reduction {
-                    Reduction::Sum => combine(total, next, Number::sum),
-                    Reduction::Product => combine(total, next, Number::product),
-                    Reduction::Min => combine(total, next, Number::least),
-                    Reduction::Max => combine(total, next, Number::greatest),
-                }
-            }
-            T::store(total, outputs, offset);
+    let operands = (inputs, outputs);
+    // SAFETY: promised by the caller.
+    unsafe {
+        match reduction {
+            Reduction::Sum => reduce_by::<T>(Number::sum, operands, count),
+            Reduction::Product => reduce_by::<T>(Number::product, operands, count),
+            Reduction::Min => reduce_by::<T>(Number::least, operands, count),
+            Reduction::Max => reduce_by::<T>(Number::greatest, operands, count),
         }
     }
 }
 
+type Operands<'a> = (&'a [*const u8], &'a [*mut u8]);
+
 /// # Safety
 ///
-/// `next` is valid for as many elements as `total` has.
+/// As for [`reduce_as`].
+unsafe fn reduce_by<T: Stored>(
+    operation: impl Fn(T::Wide, T::Wide) -> T::Wide,
+    operands: Operands<'_>,
+    count: usize,
+) {
+    let blocks = count / BLOCK;
+    // SAFETY: each block lies within `count`.
+    unsafe {
+        (0..blocks).for_each(|i| reduce_block::<T, BLOCK>(&operation, operands, i * BLOCK));
+        (blocks * BLOCK..count).for_each(|i| reduce_block::<T, 1>(&operation, operands, i));
+    }
+}
+
+/// Reads all of a block before it writes any, so an output may be an input.
+///
+/// # Safety
+///
+/// As for [`reduce_as`], for the `N` elements from `first`.
 #[inline(always)]
-unsafe fn combine<W: Number>(total: &mut [W], next: *const W, operation: impl Fn(W, W) -> W) {
-    for (index, total) in total.iter_mut().enumerate() {
+unsafe fn reduce_block<T: Stored, const N: usize>(
+    operation: &impl Fn(T::Wide, T::Wide) -> T::Wide,
+    (inputs, outputs): Operands<'_>,
+    first: usize,
+) {
+    // SAFETY: promised by the caller.
+    let load = |input: *const u8| unsafe {
+        input.cast::<T>().add(first).cast::<[T; N]>().read_unaligned()
+    };
+    let mut total = T::widen(load(inputs[0]));
+    for &input in &inputs[1..] {
+        let next = T::widen(load(input));
+        for (total, &next) in total.iter_mut().zip(&next) {
+            *total = operation(*total, next);
+        }
+    }
+    let total = T::narrow(total);
+    for output in outputs {
         // SAFETY: promised by the caller.
-        *total = operation(*total, unsafe { next.add(index).read_unaligned() });
+        unsafe { output.cast::<T>().add(first).cast::<[T; N]>().write_unaligned(total) };
     }
 }
 
@@ -143,18 +170,13 @@ macro_rules! numbers {
         impl Stored for $ty {
             type Wide = Self;
 
-            unsafe fn load(input: *const u8, block: &mut [Self]) {
-                // SAFETY: promised by the caller.
-                unsafe { read(input, block) }
+            #[inline(always)]
+            fn widen<const N: usize>(block: [Self; N]) -> [Self; N] {
+                block
             }
-
-            unsafe fn view(input: *const u8, _spare: &mut [Self]) -> *const Self {
-                input.cast()
-            }
-
-            unsafe fn store(block: &[Self], outputs: &[*mut u8], offset: usize) {
-                // SAFETY: promised by the caller.
-                unsafe { write(block, outputs, offset) }
+            #[inline(always)]
+            fn narrow<const N: usize>(block: [Self; N]) -> [Self; N] {
+                block
             }
         }
     )*};
@@ -168,26 +190,12 @@ fn never<T>(_: T) -> bool {
     false
 }
 
-/// A type of elements in memory. Each method takes a block of at most [`BLOCK`] of them.
+/// A type of elements in memory.
 trait Stored: Pod {
     type Wide: Number;
 
-    /// # Safety
-    ///
-    /// `input` is valid for as many elements as `block` has.
-    unsafe fn load(input: *const u8, block: &mut [Self::Wide]);
-
-    /// The block at `input`, which is converted into `spare` if need be.
-    ///
-    /// # Safety
-    ///
-    /// As for [`load`](Self::load).
-    unsafe fn view(input: *const u8, spare: &mut [Self::Wide]) -> *const Self::Wide;
-
-    /// # Safety
-    ///
-    /// From `offset`, each output is valid for as many elements as `block` has.
-    unsafe fn store(block: &[Self::Wide], outputs: &[*mut u8], offset: usize);
+    fn widen<const N: usize>(block: [Self; N]) -> [Self::Wide; N];
+    fn narrow<const N: usize>(block: [Self::Wide; N]) -> [Self; N];
 }
 
 macro_rules! halves {
@@ -195,49 +203,20 @@ macro_rules! halves {
         impl Stored for $ty {
             type Wide = f32;
 
-            unsafe fn load(input: *const u8, block: &mut [f32]) {
-                let narrow = &mut [Self::ZERO; BLOCK][..block.len()];
-                // SAFETY: promised by the caller.
-                unsafe { read(input, narrow) };
-                narrow.convert_to_f32_slice(block);
+            #[inline]
+            fn widen<const N: usize>(block: [Self; N]) -> [f32; N] {
+                let mut wide = [0.0; N];
+                block.convert_to_f32_slice(&mut wide);
+                wide
             }
-
-            unsafe fn view(input: *const u8, spare: &mut [f32]) -> *const f32 {
-                // SAFETY: promised by the caller.
-                unsafe { Self::load(input, spare) };
-                spare.as_ptr()
-            }
-
-            unsafe fn store(block: &[f32], outputs: &[*mut u8], offset: usize) {
-                let narrow = &mut [Self::ZERO; BLOCK][..block.len()];
-                narrow.convert_from_f32_slice(block);
-                // SAFETY: promised by the caller.
-                unsafe { write(narrow, outputs, offset) }
+            #[inline]
+            fn narrow<const N: usize>(block: [f32; N]) -> [Self; N] {
+                let mut narrow = [Self::ZERO; N];
+                narrow.convert_from_f32_slice(&block);
+                narrow
             }
         }
     )*};
 }
 
 halves!(f16 bf16);
-
-/// # Safety
-///
-/// `input` is valid for as many bytes as `block` has.
-#[inline(always)]
-unsafe fn read<T: Pod>(input: *const u8, block: &mut [T]) {
-    // SAFETY: promised by the caller.
-    unsafe { input.copy_to_nonoverlapping(block.as_mut_ptr().cast(), size_of_val(block)) }
-}
-
-/// # Safety
-///
-/// From `offset`, each output is valid for as many bytes as `block` has.
-#[inline(always)]
-unsafe fn write<T: Pod>(block: &[T], outputs: &[*mut u8], offset: usize) {
-    for output in outputs {
-        // SAFETY: promised by the caller.
-        unsafe {
-            output.add(offset).copy_from_nonoverlapping(block.as_ptr().cast(), size_of_val(block))
-        }
-    }
-}

@@ -95,12 +95,11 @@ unsafe impl Link for Rank {
         let peer = |rank| step.peer(rank).ok_or_else(|| missing(rank));
         let pull = |source, from: usize, to: usize| {
             let (src, dst) = (peer(source)?.input.offset(from), own.output.offset(to));
-            // SAFETY: both sides are within operands, which overlap only if they are the same.
             if src == dst {
-                Ok(())
-            } else {
-                unsafe { stream.copy(&CopyRegion::linear(src, dst, bytes)) }
+                return Ok(());
             }
+            // SAFETY: both sides are within operands, which overlap only if they are the same.
+            unsafe { stream.copy(&CopyRegion::linear(src, dst, bytes)) }
         };
         // Each rank starts with another source, so that they don't all read one device at once.
         let mut sources = (0..size).map(|turn| (rank + turn) % size);
