@@ -35,6 +35,14 @@ fn the_host_passes_every_case_with_its_own_plugins_and_the_portable_ones() {
 }
 
 #[test]
+fn collectives_pass_with_a_device_for_each_of_four_ranks() {
+    se_portable::register();
+    let report = suite(0, 4).with_filters(["collective::", "communicator::", "collective_fault::"]);
+    let report = report.run(|case| println!("{:8.1?} {case}", case.duration));
+    assert!(report.passed() > 0 && report.passed() == report.cases().len(), "{report}");
+}
+
+#[test]
 fn a_case_that_needs_a_second_device_says_so() {
     let report = suite(0, 1).with_filters(["peer::"]).run(|_| {});
     assert!(report.failed() == 0 && report.passed() > 0 && report.skipped() > 0, "{report}");

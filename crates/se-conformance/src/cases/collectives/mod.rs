@@ -1,3 +1,8 @@
-//! Collectives.
+//! Collectives, on one to four ranks and with each plugin.
 
-groups![];
+mod collective;
+mod collective_fault;
+mod communicator;
+mod team;
+
+groups![collective, communicator, collective_fault];
