@@ -35,6 +35,13 @@ pub(crate) const POCL: Environment = Environment {
     conda: &["python=3.12", "pyopencl", "pocl-cpu"],
 };
 
+/// Both sources bring MPICH and its `mpiexec`, so the machine needs no MPI.
+pub(crate) const MPI: Environment = Environment {
+    name: "mpi",
+    pip: &["mpi4py", "mpich", "numpy"],
+    conda: &["python=3.12", "mpi4py", "mpich", "numpy"],
+};
+
 impl Environment {
     fn folder(&self) -> PathBuf {
         in_workspace("target/peers").join(self.name)

@@ -6,7 +6,7 @@ use anyhow::{Result, ensure};
 use serde_json::{Map, Value, json};
 use stream_executor::plugin::PluginInfo;
 use stream_executor::{
-    DeviceDescription, Dim3, Error, ErrorKind, Executor, Platform, blas, dnn, fft, rng,
+    DeviceDescription, Dim3, Error, ErrorKind, Executor, Platform, blas, collective, dnn, fft, rng,
 };
 
 use crate::output;
@@ -90,6 +90,7 @@ fn inspect(facts: &mut Facts, executor: &Executor) {
     facts.add("fft_plugins", names(fft::plugin::registry().list(platform)), list);
     facts.add("rng_plugins", names(rng::plugin::registry().list(platform)), list);
     facts.add("dnn_plugins", names(dnn::plugin::registry().list(platform)), list);
+    facts.add("collective_plugins", names(collective::plugin::registry().list(platform)), list);
 }
 
 struct Device {
