@@ -25,7 +25,11 @@ pub fn registry() -> &'static PluginRegistry<dyn CollectivePlugin> {
 
 /// Connects devices. [`Unsupported`](ErrorKind::Unsupported) from any method hands the request to
 /// the next plugin.
-pub trait CollectivePlugin: Send + Sync + 'static {
+///
+/// # Safety
+///
+/// Each link that it makes works on the device, and as the rank, that it was asked for.
+pub unsafe trait CollectivePlugin: Send + Sync + 'static {
     /// The name of its algorithm for a call among the devices of one process, or why it declines.
     /// The answer is the same for a send and its receive.
     fn supports(&self, call: &Call) -> Result<&'static str>;

@@ -21,7 +21,8 @@ struct Scripted {
     connections: Arc<AtomicUsize>,
 }
 
-impl CollectivePlugin for Scripted {
+// SAFETY: its links work anywhere.
+unsafe impl CollectivePlugin for Scripted {
     fn supports(&self, call: &Call) -> Result<&'static str> {
         if call.dtype == DType::I16 { Err(Error::unsupported("no i16")) } else { Ok("script") }
     }

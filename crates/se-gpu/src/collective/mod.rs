@@ -77,7 +77,8 @@ impl<L: Library> Plugin<L> {
     }
 }
 
-impl<L: Library> CollectivePlugin for Plugin<L> {
+// SAFETY: each link is started on its own device, with its own rank.
+unsafe impl<L: Library> CollectivePlugin for Plugin<L> {
     fn supports(&self, call: &Call) -> Result<&'static str> {
         link::lacks(call).map_or(Ok(link::algorithm(call)), |why| Err(Error::unsupported(why)))
     }

@@ -39,7 +39,8 @@ struct InProcess {
     has_f64: bool,
 }
 
-impl CollectivePlugin for InProcess {
+// SAFETY: each link is made for its device, and addresses memory itself only if all are hosts.
+unsafe impl CollectivePlugin for InProcess {
     fn supports(&self, call: &Call) -> Result<&'static str> {
         use Collective::{AllGather, AllReduce, AllToAll, Broadcast};
         use Collective::{Permute, Receive, ReduceScatter, Send};
