@@ -32,6 +32,11 @@ impl Cuda {
 unsafe impl GraphCalls for Cuda {
     const CAPTURES_COOPERATIVE: bool = true;
 
+    fn exchange_capture_mode(&self, mut mode: u32) -> Result<u32> {
+        // SAFETY: it swaps one number.
+        unsafe { call!(self.api, cuThreadExchangeStreamCaptureMode(&mut mode)) }.map(|()| mode)
+    }
+
     unsafe fn begin_capture(&self, stream: StreamHandle) -> Result<()> {
         // SAFETY: promised by the caller.
         unsafe {

@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use se_core::{ErrorKind, Result, WaitMode};
 
 use crate::event::SpareEvents;
-use crate::graph::{Gate, Waiting};
+use crate::graph::{Gate, Relaxed, Waiting};
 use crate::process::Epoch;
 use crate::timer::Hold;
 use crate::{Driver, Runtime, lock};
@@ -19,7 +19,7 @@ pub(crate) struct Context<D: Driver> {
     pub(crate) wait_mode: WaitMode,
     pub(crate) spare_events: SpareEvents,
     pub(crate) hold: Hold<D>,
-    pub(crate) gate: Gate,
+    gate: Gate,
 }
 
 /// While it lives, the context is current on this thread.
@@ -71,12 +71,18 @@ impl<D: Driver> Context<D> {
             wait_mode,
             spare_events,
             hold,
-            gate: Gate::default(),
+            gate: Gate::new(),
         });
         let mut contexts = lock(&runtime.contexts);
         contexts.retain(|context| context.strong_count() > 0);
         contexts.push(Arc::downgrade(&context));
         context
+    }
+
+    /// The one that its captures and its waits pass.
+    pub(crate) fn gate(&self) -> &Gate {
+        static OF_ALL_DEVICES: Gate = Gate::new();
+        if D::CAPTURE_SPANS_DEVICES { &OF_ALL_DEVICES } else { &self.gate }
     }
 
     #[inline]
@@ -99,25 +105,33 @@ impl<D: Driver> Context<D> {
         calls(&self.driver)
     }
 
-    /// Like [`with`](Self::with), for calls that may wait for whole devices: no timer holds a
+    /// Like [`with`](Self::with), for calls that another library's capture would forbid.
+    pub(crate) fn relaxed<R>(&self, calls: impl FnOnce(&D) -> Result<R>) -> Result<R> {
+        let _call = self.epoch.begin_call()?;
+        let _relaxed = Relaxed::new(&self.driver);
+        self.with_caller(calls)
+    }
+
+    /// Like [`relaxed`](Self::relaxed), for calls that may wait for whole devices: no timer holds a
     /// stream back meanwhile, and no capture starts at that moment.
     pub(crate) fn blocking<R>(&self, calls: impl FnOnce(&D) -> Result<R>) -> Result<R> {
         let _call = self.epoch.begin_call()?;
         let _blocker = self.release_holds();
-        self.with_caller(calls)
+        self.relaxed(calls)
     }
 
     fn release_holds(&self) -> (Blocker<'_>, Waiting<'_>) {
         self.runtime.blockers.fetch_add(1, Ordering::SeqCst);
         let contexts = lock(&self.runtime.contexts).clone();
         contexts.iter().filter_map(|weak| weak.upgrade()).for_each(|other| other.hold.release());
-        (Blocker(&self.runtime.blockers), self.gate.begin_wait())
+        (Blocker(&self.runtime.blockers), self.gate().begin_wait())
     }
 
-    /// Like [`with`](Self::with), for calls that nobody could repeat, such as a destructor's. It
+    /// Like [`relaxed`](Self::relaxed), for calls that nobody could repeat, such as a destructor's. It
     /// tries twice to make the context current.
     pub(crate) fn insisting<R>(&self, calls: impl FnOnce(&D) -> Result<R>) -> Result<R> {
         let _call = self.epoch.begin_call()?;
+        let _relaxed = Relaxed::new(&self.driver);
         let _scope = self.activate().or_else(|_| self.activate())?;
         calls(&self.driver)
     }

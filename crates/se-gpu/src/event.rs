@@ -108,13 +108,13 @@ unsafe impl<D: Driver> EventBackend for Event<D> {
     fn poll(&self) -> Result<bool> {
         // SAFETY: it is live.
         let complete =
-            self.stream.context.with(|driver| unsafe { driver.poll_event(self.handle) })?;
+            self.stream.context.relaxed(|driver| unsafe { driver.poll_event(self.handle) })?;
         self.seen_complete.fetch_or(complete, Ordering::AcqRel);
         Ok(complete)
     }
 
     fn wait(&self) -> Result<()> {
-        let slept = self.stream.context.with(|driver| {
+        let slept = self.stream.context.relaxed(|driver| {
             // Streams share the hardware's queues, so one that is held back may hold back this one.
             self.stream.context.hold.release();
             // SAFETY: it is live.

@@ -14,6 +14,13 @@ use crate::sys::hip::*;
 
 // SAFETY: each method is HIP's call of that meaning.
 unsafe impl GraphCalls for Hip {
+    const CAPTURE_SPANS_DEVICES: bool = true;
+
+    fn exchange_capture_mode(&self, mut mode: u32) -> Result<u32> {
+        // SAFETY: it swaps one number.
+        unsafe { call!(self.api, hipThreadExchangeStreamCaptureMode(&mut mode)) }.map(|()| mode)
+    }
+
     unsafe fn begin_capture(&self, stream: StreamHandle) -> Result<()> {
         // SAFETY: promised by the caller.
         unsafe { call!(self.api, hipStreamBeginCapture(stream.get(), hipStreamCaptureModeRelaxed)) }

@@ -134,7 +134,8 @@ unsafe impl PlatformCalls for Hip {
             (known_axes(facts.maxGridSize), known_axes(facts.maxThreadsDim));
         it.threads_per_block = known(facts.maxThreadsPerBlock);
         it.threads_per_core = known(facts.maxThreadsPerMultiProcessor);
-        it.blocks_per_core = known(facts.maxBlocksPerMultiProcessor);
+        // Some releases' own figure counts blocks of the largest size.
+        it.blocks_per_core = it.threads_per_core.zip(it.warp_size).map(|(all, each)| all / each);
         it.registers_per_block = known(facts.regsPerBlock);
         it.registers_per_core = known(facts.regsPerMultiprocessor);
         it.shared_memory_per_block = known(facts.sharedMemPerBlock);

@@ -128,10 +128,6 @@ compare! {
         CU_FUNC_CACHE_PREFER_NONE CU_FUNC_CACHE_PREFER_SHARED CU_FUNC_CACHE_PREFER_L1
         CU_FUNC_CACHE_PREFER_EQUAL
     }
-    enum CUsharedconfig_enum {
-        CU_SHARED_MEM_CONFIG_DEFAULT_BANK_SIZE CU_SHARED_MEM_CONFIG_FOUR_BYTE_BANK_SIZE
-        CU_SHARED_MEM_CONFIG_EIGHT_BYTE_BANK_SIZE
-    }
     enum CUshared_carveout_enum {
         CU_SHAREDMEM_CARVEOUT_DEFAULT CU_SHAREDMEM_CARVEOUT_MAX_SHARED CU_SHAREDMEM_CARVEOUT_MAX_L1
     }
@@ -141,11 +137,6 @@ compare! {
     enum CUcomputemode_enum {
         CU_COMPUTEMODE_DEFAULT CU_COMPUTEMODE_PROHIBITED CU_COMPUTEMODE_EXCLUSIVE_PROCESS
     }
-    enum CUmem_advise_enum {
-        CU_MEM_ADVISE_SET_READ_MOSTLY CU_MEM_ADVISE_UNSET_READ_MOSTLY
-        CU_MEM_ADVISE_SET_PREFERRED_LOCATION CU_MEM_ADVISE_UNSET_PREFERRED_LOCATION
-        CU_MEM_ADVISE_SET_ACCESSED_BY CU_MEM_ADVISE_UNSET_ACCESSED_BY
-    }
     enum CUjit_option_enum {
         CU_JIT_MAX_REGISTERS CU_JIT_THREADS_PER_BLOCK CU_JIT_WALL_TIME CU_JIT_INFO_LOG_BUFFER
         CU_JIT_INFO_LOG_BUFFER_SIZE_BYTES CU_JIT_ERROR_LOG_BUFFER
@@ -154,11 +145,6 @@ compare! {
         CU_JIT_GENERATE_LINE_INFO CU_JIT_CACHE_MODE CU_JIT_NEW_SM3X_OPT CU_JIT_FAST_COMPILE
         CU_JIT_GLOBAL_SYMBOL_NAMES CU_JIT_GLOBAL_SYMBOL_ADDRESSES CU_JIT_GLOBAL_SYMBOL_COUNT
         CU_JIT_NUM_OPTIONS
-    }
-    enum CUlimit_enum {
-        CU_LIMIT_STACK_SIZE CU_LIMIT_PRINTF_FIFO_SIZE CU_LIMIT_MALLOC_HEAP_SIZE
-        CU_LIMIT_DEV_RUNTIME_SYNC_DEPTH CU_LIMIT_DEV_RUNTIME_PENDING_LAUNCH_COUNT
-        CU_LIMIT_MAX_L2_FETCH_GRANULARITY CU_LIMIT_MAX
     }
     enum CUgraphNodeType_enum {
         CU_GRAPH_NODE_TYPE_KERNEL CU_GRAPH_NODE_TYPE_MEMCPY CU_GRAPH_NODE_TYPE_MEMSET
@@ -204,12 +190,6 @@ compare! {
         CUDA_ERROR_CAPTURED_EVENT CUDA_ERROR_STREAM_CAPTURE_WRONG_THREAD CUDA_ERROR_TIMEOUT
         CUDA_ERROR_GRAPH_EXEC_UPDATE_FAILURE CUDA_ERROR_UNKNOWN
     }
-    enum CUdevice_P2PAttribute_enum {
-        CU_DEVICE_P2P_ATTRIBUTE_PERFORMANCE_RANK CU_DEVICE_P2P_ATTRIBUTE_ACCESS_SUPPORTED
-        CU_DEVICE_P2P_ATTRIBUTE_NATIVE_ATOMIC_SUPPORTED
-        CU_DEVICE_P2P_ATTRIBUTE_ACCESS_ACCESS_SUPPORTED
-        CU_DEVICE_P2P_ATTRIBUTE_CUDA_ARRAY_ACCESS_SUPPORTED
-    }
     enum CUmemAllocationHandleType_enum {
         CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR CU_MEM_HANDLE_TYPE_WIN32
         CU_MEM_HANDLE_TYPE_WIN32_KMT CU_MEM_HANDLE_TYPE_MAX
@@ -242,9 +222,6 @@ compare! {
     struct CUstreamBatchMemOpParams_union_CUstreamMemOpFlushRemoteWritesParams_st {
         operation flags
     }
-    struct CUDA_MEMSET_NODE_PARAMS_st {
-        dst pitch value elementSize width height
-    }
     struct CUDA_MEMCPY2D_st {
         srcXInBytes srcY srcMemoryType srcHost srcDevice srcArray srcPitch dstXInBytes dstY
         dstMemoryType dstHost dstDevice dstArray dstPitch WidthInBytes Height
@@ -252,11 +229,6 @@ compare! {
     struct CUDA_MEMCPY3D_st {
         srcXInBytes srcY srcZ srcLOD srcMemoryType srcHost srcDevice srcArray reserved0 srcPitch
         srcHeight dstXInBytes dstY dstZ dstLOD dstMemoryType dstHost dstDevice dstArray reserved1
-        dstPitch dstHeight WidthInBytes Height Depth
-    }
-    struct CUDA_MEMCPY3D_PEER_st {
-        srcXInBytes srcY srcZ srcLOD srcMemoryType srcHost srcDevice srcArray srcContext srcPitch
-        srcHeight dstXInBytes dstY dstZ dstLOD dstMemoryType dstHost dstDevice dstArray dstContext
         dstPitch dstHeight WidthInBytes Height Depth
     }
     struct CUDA_EXTERNAL_SEMAPHORE_SIGNAL_PARAMS_st {
@@ -296,11 +268,9 @@ compare! {
     fn {
         cuGetErrorString(_ _) cuGetErrorName(_ _) cuInit(_) cuDriverGetVersion(_) cuDeviceGet(_ _)
         cuDeviceGetCount(_) cuDeviceGetName(_ _ _) cuDeviceTotalMem_v2(_ _)
-        cuDeviceGetAttribute(_ _ _) cuDevicePrimaryCtxRetain(_ _) cuDevicePrimaryCtxGetState(_ _ _)
-        cuCtxPushCurrent_v2(_) cuCtxPopCurrent_v2(_) cuCtxSetCurrent(_) cuCtxGetCurrent(_)
-        cuCtxGetDevice(_) cuCtxSynchronize() cuCtxSetLimit(_ _) cuCtxGetLimit(_ _)
-        cuCtxGetCacheConfig(_) cuCtxSetCacheConfig(_) cuCtxGetSharedMemConfig(_)
-        cuCtxSetSharedMemConfig(_) cuCtxGetStreamPriorityRange(_ _) cuModuleLoadData(_ _)
+        cuDeviceGetAttribute(_ _ _) cuDevicePrimaryCtxRetain(_ _) cuCtxPushCurrent_v2(_)
+        cuCtxPopCurrent_v2(_) cuCtxSetCurrent(_) cuCtxGetCurrent(_) cuCtxGetDevice(_)
+        cuCtxSynchronize() cuCtxGetStreamPriorityRange(_ _) cuModuleLoadData(_ _)
         cuModuleLoadDataEx(_ _ _ _ _) cuModuleLoadFatBinary(_ _) cuModuleUnload(_)
         cuModuleGetFunction(_ _ _) cuModuleGetGlobal_v2(_ _ _ _) cuMemGetInfo_v2(_ _)
         cuMemAlloc_v2(_ _) cuMemFree_v2(_) cuMemGetAddressRange_v2(_ _ _) cuMemAllocHost_v2(_ _)
@@ -309,26 +279,21 @@ compare! {
         cuMemHostUnregister(_) cuMemcpy(_ _ _) cuMemcpyHtoD_v2(_ _ _) cuMemcpyDtoH_v2(_ _ _)
         cuMemcpyDtoD_v2(_ _ _) cuMemcpyAsync(_ _ _ _) cuMemcpyPeerAsync(_ _ _ _ _ _)
         cuMemcpyHtoDAsync_v2(_ _ _ _) cuMemcpyDtoHAsync_v2(_ _ _ _) cuMemcpyDtoDAsync_v2(_ _ _ _)
-        cuMemcpy2DAsync_v2(_ _) cuMemcpy3DPeerAsync(_ _) cuMemsetD8_v2(_ _ _)
-        cuMemsetD8Async(_ _ _ _) cuMemsetD16Async(_ _ _ _) cuMemsetD32Async(_ _ _ _)
-        cuMemsetD2D8Async(_ _ _ _ _ _) cuMemsetD2D16Async(_ _ _ _ _ _)
-        cuMemsetD2D32Async(_ _ _ _ _ _) cuPointerGetAttribute(_ _ _) cuMemPrefetchAsync(_ _ _ _)
-        cuMemAdvise(_ _ _ _) cuPointerGetAttributes(_ _ _ _) cuStreamCreate(_ _)
-        cuStreamCreateWithPriority(_ _ _) cuStreamGetPriority(_ _) cuStreamGetFlags(_ _)
-        cuStreamGetCtx(_ _) cuStreamWaitEvent(_ _ _) cuStreamAddCallback(_ _ _ _)
-        cuStreamBeginCapture_v2(_ _) cuThreadExchangeStreamCaptureMode(_) cuStreamEndCapture(_ _)
-        cuStreamIsCapturing(_ _) cuStreamQuery(_) cuStreamSynchronize(_) cuStreamDestroy_v2(_)
-        cuEventCreate(_ _) cuEventRecord(_ _) cuEventQuery(_) cuEventSynchronize(_)
-        cuEventDestroy_v2(_) cuEventElapsedTime(_ _ _) cuFuncGetAttribute(_ _ _)
-        cuFuncSetAttribute(_ _ _) cuFuncSetCacheConfig(_ _) cuFuncSetSharedMemConfig(_ _)
-        cuLaunchKernel(_ _ _ _ _ _ _ _ _ _ _) cuLaunchCooperativeKernel(_ _ _ _ _ _ _ _ _ _)
-        cuLaunchHostFunc(_ _ _) cuGraphCreate(_ _) cuGraphAddMemcpyNode(_ _ _ _ _ _)
-        cuGraphAddMemsetNode(_ _ _ _ _ _) cuGraphAddChildGraphNode(_ _ _ _ _)
-        cuGraphAddEmptyNode(_ _ _ _) cuGraphNodeGetType(_ _) cuGraphGetNodes(_ _ _)
-        cuGraphAddDependencies(_ _ _ _) cuGraphLaunch(_ _) cuGraphExecDestroy(_) cuGraphDestroy(_)
+        cuMemcpy2DAsync_v2(_ _) cuMemsetD8_v2(_ _ _) cuMemsetD8Async(_ _ _ _)
+        cuMemsetD16Async(_ _ _ _) cuMemsetD32Async(_ _ _ _) cuPointerGetAttribute(_ _ _)
+        cuPointerGetAttributes(_ _ _ _) cuStreamCreate(_ _) cuStreamCreateWithPriority(_ _ _)
+        cuStreamGetPriority(_ _) cuStreamGetFlags(_ _) cuStreamGetCtx(_ _) cuStreamWaitEvent(_ _ _)
+        cuStreamAddCallback(_ _ _ _) cuStreamBeginCapture_v2(_ _)
+        cuThreadExchangeStreamCaptureMode(_) cuStreamEndCapture(_ _) cuStreamIsCapturing(_ _)
+        cuStreamQuery(_) cuStreamSynchronize(_) cuStreamDestroy_v2(_) cuEventCreate(_ _)
+        cuEventRecord(_ _) cuEventQuery(_) cuEventSynchronize(_) cuEventDestroy_v2(_)
+        cuEventElapsedTime(_ _ _) cuFuncGetAttribute(_ _ _) cuFuncSetAttribute(_ _ _)
+        cuFuncSetCacheConfig(_ _) cuLaunchKernel(_ _ _ _ _ _ _ _ _ _ _)
+        cuLaunchCooperativeKernel(_ _ _ _ _ _ _ _ _ _) cuLaunchHostFunc(_ _ _) cuGraphCreate(_ _)
+        cuGraphAddEmptyNode(_ _ _ _) cuGraphLaunch(_ _) cuGraphExecDestroy(_) cuGraphDestroy(_)
         cuOccupancyMaxActiveBlocksPerMultiprocessor(_ _ _ _)
         cuOccupancyMaxActiveBlocksPerMultiprocessorWithFlags(_ _ _ _ _)
         cuOccupancyMaxPotentialBlockSize(_ _ _ _ _ _) cuDeviceCanAccessPeer(_ _ _)
-        cuCtxEnablePeerAccess(_ _) cuCtxDisablePeerAccess(_) cuDeviceGetP2PAttribute(_ _ _ _)
+        cuCtxEnablePeerAccess(_ _)
     }
 }

@@ -116,18 +116,6 @@ compare! {
         HIP_POINTER_ATTRIBUTE_IS_GPU_DIRECT_RDMA_CAPABLE HIP_POINTER_ATTRIBUTE_ACCESS_FLAGS
         HIP_POINTER_ATTRIBUTE_MEMPOOL_HANDLE
     }
-    enum hipDeviceP2PAttr {
-        hipDevP2PAttrPerformanceRank hipDevP2PAttrAccessSupported
-        hipDevP2PAttrNativeAtomicSupported hipDevP2PAttrHipArrayAccessSupported
-    }
-    enum hipLimit_t {
-        hipLimitStackSize hipLimitPrintfFifoSize hipLimitMallocHeapSize hipLimitRange
-    }
-    enum hipMemoryAdvise {
-        hipMemAdviseSetReadMostly hipMemAdviseUnsetReadMostly hipMemAdviseSetPreferredLocation
-        hipMemAdviseUnsetPreferredLocation hipMemAdviseSetAccessedBy hipMemAdviseUnsetAccessedBy
-        hipMemAdviseSetCoarseGrain hipMemAdviseUnsetCoarseGrain
-    }
     enum hipJitOption {
         hipJitOptionMaxRegisters hipJitOptionThreadsPerBlock hipJitOptionWallTime
         hipJitOptionInfoLogBuffer hipJitOptionInfoLogBufferSizeBytes hipJitOptionErrorLogBuffer
@@ -135,24 +123,6 @@ compare! {
         hipJitOptionTargetFromContext hipJitOptionTarget hipJitOptionFallbackStrategy
         hipJitOptionGenerateDebugInfo hipJitOptionLogVerbose hipJitOptionGenerateLineInfo
         hipJitOptionCacheMode hipJitOptionSm3xOpt hipJitOptionFastCompile hipJitOptionNumOptions
-    }
-    enum hipFuncAttribute {
-        hipFuncAttributeMaxDynamicSharedMemorySize hipFuncAttributePreferredSharedMemoryCarveout
-        hipFuncAttributeMax
-    }
-    enum hipFuncCache_t {
-        hipFuncCachePreferNone hipFuncCachePreferShared hipFuncCachePreferL1
-        hipFuncCachePreferEqual
-    }
-    enum hipSharedMemConfig {
-        hipSharedMemBankSizeDefault hipSharedMemBankSizeFourByte hipSharedMemBankSizeEightByte
-    }
-    enum hipGraphNodeType {
-        hipGraphNodeTypeKernel hipGraphNodeTypeMemcpy hipGraphNodeTypeMemset hipGraphNodeTypeHost
-        hipGraphNodeTypeGraph hipGraphNodeTypeEmpty hipGraphNodeTypeWaitEvent
-        hipGraphNodeTypeEventRecord hipGraphNodeTypeExtSemaphoreSignal
-        hipGraphNodeTypeExtSemaphoreWait hipGraphNodeTypeMemcpyFromSymbol
-        hipGraphNodeTypeMemcpyToSymbol hipGraphNodeTypeCount
     }
     enum hipGraphExecUpdateResult {
         hipGraphExecUpdateSuccess hipGraphExecUpdateError hipGraphExecUpdateErrorTopologyChanged
@@ -175,15 +145,6 @@ compare! {
     struct hipPointerAttribute_t {
         device devicePointer hostPointer isManaged allocationFlags
     }
-    struct dim3 {
-        x y z
-    }
-    struct hipKernelNodeParams {
-        blockDim extra func gridDim kernelParams sharedMemBytes
-    }
-    struct hipMemsetParams {
-        dst elementSize height pitch value width
-    }
     const {
         hipStreamDefault hipStreamNonBlocking hipEventDefault hipEventBlockingSync
         hipEventDisableTiming hipEventInterprocess hipEventReleaseToDevice hipEventReleaseToSystem
@@ -197,42 +158,33 @@ compare! {
     }
     fn {
         hipInit(_) hipDriverGetVersion(_) hipRuntimeGetVersion(_) hipDeviceGet(_ _)
-        hipDeviceGetName(_ _ _) hipDeviceGetUuid(_ _) hipDeviceGetP2PAttribute(_ _ _ _)
-        hipDeviceGetPCIBusId(_ _ _) hipDeviceTotalMem(_ _) hipDeviceSynchronize() hipSetDevice(_)
-        hipGetDevice(_) hipGetDeviceCount(_) hipDeviceGetAttribute(_ _ _)
-        hipDeviceSetCacheConfig(_) hipDeviceGetCacheConfig(_) hipDeviceGetLimit(_ _)
-        hipDeviceSetLimit(_ _) hipDeviceGetSharedMemConfig(_) hipGetDeviceFlags(_)
-        hipDeviceSetSharedMemConfig(_) hipSetDeviceFlags(_) hipFuncSetAttribute(_ _ _)
-        hipFuncSetCacheConfig(_ _) hipFuncSetSharedMemConfig(_ _) hipGetLastError()
-        hipPeekAtLastError() hipGetErrorName(_) hipGetErrorString(_) hipStreamCreateWithFlags(_ _)
+        hipDeviceGetName(_ _ _) hipDeviceGetUuid(_ _) hipDeviceGetPCIBusId(_ _ _)
+        hipDeviceTotalMem(_ _) hipDeviceSynchronize() hipSetDevice(_) hipGetDevice(_)
+        hipGetDeviceCount(_) hipDeviceGetAttribute(_ _ _) hipGetLastError() hipPeekAtLastError()
+        hipGetErrorName(_) hipGetErrorString(_) hipStreamCreateWithFlags(_ _)
         hipStreamCreateWithPriority(_ _ _) hipDeviceGetStreamPriorityRange(_ _) hipStreamDestroy(_)
         hipStreamQuery(_) hipStreamSynchronize(_) hipStreamWaitEvent(_ _ _) hipStreamGetFlags(_ _)
         hipStreamGetPriority(_ _) hipStreamAddCallback(_ _ _ _) hipStreamWaitValue32(_ _ _ _ _)
         hipStreamWriteValue32(_ _ _ _) hipEventCreateWithFlags(_ _) hipEventRecord(_ _)
         hipEventDestroy(_) hipEventSynchronize(_) hipEventElapsedTime(_ _ _) hipEventQuery(_)
         hipPointerGetAttributes(_ _) hipPointerGetAttribute(_ _ _) hipMalloc(_ _)
-        hipExtMallocWithFlags(_ _ _) hipHostMalloc(_ _ _) hipMallocManaged(_ _ _)
-        hipMemPrefetchAsync(_ _ _ _) hipMemAdvise(_ _ _ _) hipMallocAsync(_ _ _) hipFreeAsync(_ _)
+        hipHostMalloc(_ _ _) hipMallocManaged(_ _ _) hipMallocAsync(_ _ _) hipFreeAsync(_ _)
         hipHostGetDevicePointer(_ _ _) hipHostRegister(_ _ _) hipHostUnregister(_) hipFree(_)
         hipHostFree(_) hipMemcpy(_ _ _ _) hipMemcpyHtoD(_ _ _) hipMemcpyDtoH(_ _ _)
         hipMemcpyDtoD(_ _ _) hipMemcpyHtoDAsync(_ _ _ _) hipMemcpyDtoHAsync(_ _ _ _)
         hipMemcpyDtoDAsync(_ _ _ _) hipModuleGetGlobal(_ _ _ _) hipMemcpyAsync(_ _ _ _ _)
         hipMemset(_ _ _) hipMemsetD8Async(_ _ _ _) hipMemsetD16Async(_ _ _ _)
-        hipMemsetAsync(_ _ _ _) hipMemsetD32Async(_ _ _ _) hipMemset2DAsync(_ _ _ _ _ _)
-        hipMemGetInfo(_ _) hipMemcpy2DAsync(_ _ _ _ _ _ _ _) hipDeviceCanAccessPeer(_ _ _)
-        hipDeviceEnablePeerAccess(_ _) hipDeviceDisablePeerAccess(_) hipMemGetAddressRange(_ _ _)
-        hipMemcpyPeerAsync(_ _ _ _ _ _) hipModuleUnload(_) hipModuleGetFunction(_ _ _)
-        hipFuncGetAttribute(_ _ _) hipModuleLoadData(_ _) hipModuleLoadDataEx(_ _ _ _ _)
+        hipMemsetAsync(_ _ _ _) hipMemsetD32Async(_ _ _ _) hipMemGetInfo(_ _)
+        hipMemcpy2DAsync(_ _ _ _ _ _ _ _) hipDeviceCanAccessPeer(_ _ _)
+        hipDeviceEnablePeerAccess(_ _) hipMemGetAddressRange(_ _ _) hipMemcpyPeerAsync(_ _ _ _ _ _)
+        hipModuleUnload(_) hipModuleGetFunction(_ _ _) hipFuncGetAttribute(_ _ _)
+        hipModuleLoadData(_ _) hipModuleLoadDataEx(_ _ _ _ _)
         hipModuleLaunchKernel(_ _ _ _ _ _ _ _ _ _ _)
         hipModuleOccupancyMaxPotentialBlockSize(_ _ _ _ _)
         hipModuleOccupancyMaxActiveBlocksPerMultiprocessor(_ _ _ _) hipLaunchHostFunc(_ _ _)
         hipStreamBeginCapture(_ _) hipStreamEndCapture(_ _) hipStreamGetCaptureInfo_v2(_ _ _ _ _ _)
         hipStreamIsCapturing(_ _) hipThreadExchangeStreamCaptureMode(_) hipGraphCreate(_ _)
-        hipGraphDestroy(_) hipGraphAddDependencies(_ _ _ _) hipGraphGetNodes(_ _ _)
-        hipGraphNodeGetType(_ _) hipGraphInstantiateWithFlags(_ _ _) hipGraphLaunch(_ _)
-        hipGraphExecDestroy(_) hipGraphExecUpdate(_ _ _ _) hipGraphAddKernelNode(_ _ _ _ _)
-        hipGraphExecKernelNodeSetParams(_ _ _) hipGraphAddMemcpyNode1D(_ _ _ _ _ _ _ _)
-        hipGraphAddMemsetNode(_ _ _ _ _) hipGraphAddChildGraphNode(_ _ _ _ _)
-        hipGraphAddEmptyNode(_ _ _ _)
+        hipGraphDestroy(_) hipGraphInstantiateWithFlags(_ _ _) hipGraphLaunch(_ _)
+        hipGraphExecDestroy(_) hipGraphExecUpdate(_ _ _ _)
     }
 }

@@ -68,7 +68,6 @@ mod cuda {
             "CU_DEVICE_ATTRIBUTE_MAX",
             "CU_FUNC_ATTRIBUTE_MAX",
             "CU_JIT_NUM_OPTIONS",
-            "CU_LIMIT_MAX",
             // These were all ones, and are now the largest `int`.
             "CU_MEM_HANDLE_TYPE_MAX",
             "CU_MEM_ACCESS_FLAGS_PROT_MAX",
@@ -89,9 +88,6 @@ mod hip {
     fn we_differ_from_hip_5_only_where_the_header_has_changed() {
         // HIP 6 renumbered these.
         let memory = ["Host", "Device", "Array", "Unified", "Managed"];
-        let memory = memory.map(|name| format!("hipMemoryType{name}"));
-        let nodes = ["MemcpyFromSymbol", "MemcpyToSymbol", "Count"];
-        let nodes = nodes.map(|name| format!("hipGraphNodeType{name}"));
-        assert_eq!(differences(), [&memory[..], &nodes].concat());
+        assert_eq!(differences(), memory.map(|name| format!("hipMemoryType{name}")));
     }
 }

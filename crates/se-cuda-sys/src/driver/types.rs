@@ -383,11 +383,6 @@ pub const CU_FUNC_CACHE_PREFER_L1: CUfunc_cache_enum = 2;
 pub const CU_FUNC_CACHE_PREFER_EQUAL: CUfunc_cache_enum = 3;
 pub type CUfunc_cache_enum = c_uint;
 pub type CUfunc_cache = CUfunc_cache_enum;
-pub const CU_SHARED_MEM_CONFIG_DEFAULT_BANK_SIZE: CUsharedconfig_enum = 0;
-pub const CU_SHARED_MEM_CONFIG_FOUR_BYTE_BANK_SIZE: CUsharedconfig_enum = 1;
-pub const CU_SHARED_MEM_CONFIG_EIGHT_BYTE_BANK_SIZE: CUsharedconfig_enum = 2;
-pub type CUsharedconfig_enum = c_uint;
-pub type CUsharedconfig = CUsharedconfig_enum;
 pub const CU_SHAREDMEM_CARVEOUT_DEFAULT: CUshared_carveout_enum = -1;
 pub const CU_SHAREDMEM_CARVEOUT_MAX_SHARED: CUshared_carveout_enum = 100;
 pub const CU_SHAREDMEM_CARVEOUT_MAX_L1: CUshared_carveout_enum = 0;
@@ -404,14 +399,6 @@ pub const CU_COMPUTEMODE_PROHIBITED: CUcomputemode_enum = 2;
 pub const CU_COMPUTEMODE_EXCLUSIVE_PROCESS: CUcomputemode_enum = 3;
 pub type CUcomputemode_enum = c_uint;
 pub type CUcomputemode = CUcomputemode_enum;
-pub const CU_MEM_ADVISE_SET_READ_MOSTLY: CUmem_advise_enum = 1;
-pub const CU_MEM_ADVISE_UNSET_READ_MOSTLY: CUmem_advise_enum = 2;
-pub const CU_MEM_ADVISE_SET_PREFERRED_LOCATION: CUmem_advise_enum = 3;
-pub const CU_MEM_ADVISE_UNSET_PREFERRED_LOCATION: CUmem_advise_enum = 4;
-pub const CU_MEM_ADVISE_SET_ACCESSED_BY: CUmem_advise_enum = 5;
-pub const CU_MEM_ADVISE_UNSET_ACCESSED_BY: CUmem_advise_enum = 6;
-pub type CUmem_advise_enum = c_uint;
-pub type CUmem_advise = CUmem_advise_enum;
 pub const CU_JIT_MAX_REGISTERS: CUjit_option_enum = 0;
 pub const CU_JIT_THREADS_PER_BLOCK: CUjit_option_enum = 1;
 pub const CU_JIT_WALL_TIME: CUjit_option_enum = 2;
@@ -449,19 +436,6 @@ pub const CU_JIT_OVERRIDE_DIRECTIVE_VALUES: CUjit_option_enum = 33;
 pub const CU_JIT_NUM_OPTIONS: CUjit_option_enum = 34;
 pub type CUjit_option_enum = c_uint;
 pub type CUjit_option = CUjit_option_enum;
-pub const CU_LIMIT_STACK_SIZE: CUlimit_enum = 0;
-pub const CU_LIMIT_PRINTF_FIFO_SIZE: CUlimit_enum = 1;
-pub const CU_LIMIT_MALLOC_HEAP_SIZE: CUlimit_enum = 2;
-pub const CU_LIMIT_DEV_RUNTIME_SYNC_DEPTH: CUlimit_enum = 3;
-pub const CU_LIMIT_DEV_RUNTIME_PENDING_LAUNCH_COUNT: CUlimit_enum = 4;
-pub const CU_LIMIT_MAX_L2_FETCH_GRANULARITY: CUlimit_enum = 5;
-pub const CU_LIMIT_PERSISTING_L2_CACHE_SIZE: CUlimit_enum = 6;
-pub const CU_LIMIT_SHMEM_SIZE: CUlimit_enum = 7;
-pub const CU_LIMIT_CIG_ENABLED: CUlimit_enum = 8;
-pub const CU_LIMIT_CIG_SHMEM_FALLBACK_ENABLED: CUlimit_enum = 9;
-pub const CU_LIMIT_MAX: CUlimit_enum = 10;
-pub type CUlimit_enum = c_uint;
-pub type CUlimit = CUlimit_enum;
 pub type CUhostFn = Option<unsafe extern "C" fn(userData: *mut c_void)>;
 pub const CU_ACCESS_PROPERTY_NORMAL: CUaccessProperty_enum = 0;
 pub const CU_ACCESS_PROPERTY_STREAMING: CUaccessProperty_enum = 1;
@@ -481,24 +455,6 @@ pub type CUaccessPolicyWindow_v1 = CUaccessPolicyWindow_st;
 pub type CUaccessPolicyWindow = CUaccessPolicyWindow_v1;
 #[repr(C)]
 #[derive(Clone, Copy)]
-pub struct CUDA_KERNEL_NODE_PARAMS_v2_st {
-    pub func: CUfunction,
-    pub gridDimX: c_uint,
-    pub gridDimY: c_uint,
-    pub gridDimZ: c_uint,
-    pub blockDimX: c_uint,
-    pub blockDimY: c_uint,
-    pub blockDimZ: c_uint,
-    pub sharedMemBytes: c_uint,
-    pub kernelParams: *mut *mut c_void,
-    pub extra: *mut *mut c_void,
-    pub kern: CUkernel,
-    pub ctx: CUcontext,
-}
-pub type CUDA_KERNEL_NODE_PARAMS_v2 = CUDA_KERNEL_NODE_PARAMS_v2_st;
-pub type CUDA_KERNEL_NODE_PARAMS = CUDA_KERNEL_NODE_PARAMS_v2;
-#[repr(C)]
-#[derive(Clone, Copy)]
 pub struct CUDA_KERNEL_NODE_PARAMS_v3_st {
     pub func: CUfunction,
     pub gridDimX: c_uint,
@@ -514,18 +470,6 @@ pub struct CUDA_KERNEL_NODE_PARAMS_v3_st {
     pub ctx: CUcontext,
 }
 pub type CUDA_KERNEL_NODE_PARAMS_v3 = CUDA_KERNEL_NODE_PARAMS_v3_st;
-#[repr(C)]
-#[derive(Clone, Copy)]
-pub struct CUDA_MEMSET_NODE_PARAMS_st {
-    pub dst: CUdeviceptr,
-    pub pitch: usize,
-    pub value: c_uint,
-    pub elementSize: c_uint,
-    pub width: usize,
-    pub height: usize,
-}
-pub type CUDA_MEMSET_NODE_PARAMS_v1 = CUDA_MEMSET_NODE_PARAMS_st;
-pub type CUDA_MEMSET_NODE_PARAMS = CUDA_MEMSET_NODE_PARAMS_v1;
 #[repr(C)]
 #[derive(Clone, Copy)]
 pub struct CUDA_MEMSET_NODE_PARAMS_v2_st {
@@ -821,13 +765,6 @@ pub const CUDA_ERROR_KEY_ROTATION: cudaError_enum = 916;
 pub const CUDA_ERROR_UNKNOWN: cudaError_enum = 999;
 pub type cudaError_enum = c_uint;
 pub type CUresult = cudaError_enum;
-pub const CU_DEVICE_P2P_ATTRIBUTE_PERFORMANCE_RANK: CUdevice_P2PAttribute_enum = 1;
-pub const CU_DEVICE_P2P_ATTRIBUTE_ACCESS_SUPPORTED: CUdevice_P2PAttribute_enum = 2;
-pub const CU_DEVICE_P2P_ATTRIBUTE_NATIVE_ATOMIC_SUPPORTED: CUdevice_P2PAttribute_enum = 3;
-pub const CU_DEVICE_P2P_ATTRIBUTE_ACCESS_ACCESS_SUPPORTED: CUdevice_P2PAttribute_enum = 4;
-pub const CU_DEVICE_P2P_ATTRIBUTE_CUDA_ARRAY_ACCESS_SUPPORTED: CUdevice_P2PAttribute_enum = 4;
-pub type CUdevice_P2PAttribute_enum = c_uint;
-pub type CUdevice_P2PAttribute = CUdevice_P2PAttribute_enum;
 pub type CUstreamCallback = Option<unsafe extern "C" fn(hStream: CUstream, status: CUresult, userData: *mut c_void)>;
 pub type CUoccupancyB2DSize = Option<unsafe extern "C" fn(blockSize: c_int) -> usize>;
 #[repr(C)]
@@ -883,37 +820,6 @@ pub struct CUDA_MEMCPY3D_st {
 }
 pub type CUDA_MEMCPY3D_v2 = CUDA_MEMCPY3D_st;
 pub type CUDA_MEMCPY3D = CUDA_MEMCPY3D_v2;
-#[repr(C)]
-#[derive(Clone, Copy)]
-pub struct CUDA_MEMCPY3D_PEER_st {
-    pub srcXInBytes: usize,
-    pub srcY: usize,
-    pub srcZ: usize,
-    pub srcLOD: usize,
-    pub srcMemoryType: CUmemorytype,
-    pub srcHost: *const c_void,
-    pub srcDevice: CUdeviceptr,
-    pub srcArray: CUarray,
-    pub srcContext: CUcontext,
-    pub srcPitch: usize,
-    pub srcHeight: usize,
-    pub dstXInBytes: usize,
-    pub dstY: usize,
-    pub dstZ: usize,
-    pub dstLOD: usize,
-    pub dstMemoryType: CUmemorytype,
-    pub dstHost: *mut c_void,
-    pub dstDevice: CUdeviceptr,
-    pub dstArray: CUarray,
-    pub dstContext: CUcontext,
-    pub dstPitch: usize,
-    pub dstHeight: usize,
-    pub WidthInBytes: usize,
-    pub Height: usize,
-    pub Depth: usize,
-}
-pub type CUDA_MEMCPY3D_PEER_v1 = CUDA_MEMCPY3D_PEER_st;
-pub type CUDA_MEMCPY3D_PEER = CUDA_MEMCPY3D_PEER_v1;
 #[repr(C)]
 #[derive(Clone, Copy)]
 pub struct CUDA_MEMCPY_NODE_PARAMS_st {
@@ -1226,9 +1132,7 @@ default_to_zero! {
     CUstreamBatchMemOpParams_union_CUstreamMemOpMemoryBarrierParams_st
     CUDA_BATCH_MEM_OP_NODE_PARAMS_v2_st
     CUaccessPolicyWindow_st
-    CUDA_KERNEL_NODE_PARAMS_v2_st
     CUDA_KERNEL_NODE_PARAMS_v3_st
-    CUDA_MEMSET_NODE_PARAMS_st
     CUDA_MEMSET_NODE_PARAMS_v2_st
     CUDA_HOST_NODE_PARAMS_v2_st
     CUDA_CONDITIONAL_NODE_PARAMS
@@ -1244,7 +1148,6 @@ default_to_zero! {
     CUlaunchConfig_st
     CUDA_MEMCPY2D_st
     CUDA_MEMCPY3D_st
-    CUDA_MEMCPY3D_PEER_st
     CUDA_MEMCPY_NODE_PARAMS_st
     CUtensorMap_st
     CUDA_EXTERNAL_SEMAPHORE_SIGNAL_PARAMS_st

@@ -15,8 +15,6 @@ use crate::sys::cublas::*;
 
 /// With less, cuBLAS documents that a routine may fail.
 const LEAST_WORKSPACE: usize = 16 << 10;
-/// What it recommends for its largest devices.
-const MOST_WORKSPACE: usize = 32 << 20;
 
 statuses! {
     cublasStatus_t, "a cuBLAS error", CUBLAS_STATUS_SUCCESS;
@@ -104,39 +102,30 @@ unsafe impl Library for Cublas {
         report()
     }
 
-    /// cuBLAS tells no size, and makes do with what it has. It needs most for partial sums, so it
-    /// gets room for some copies of the output.
+    /// cuBLAS tells no size.
     fn workspace(
         planner: &Planner<Self>,
         dtype: DType,
         routine: &Routine,
         limit: usize,
     ) -> Result<usize> {
-        let (output, batches) = match *routine {
-            _ if routine.is_update() => return Ok(LEAST_WORKSPACE),
-            Routine::Gemm(Product { input, c, batches, .. })
-            | Routine::GemmTables(Product { input, c, batches, .. }) => {
-                // Only cuBLASLt can be asked beforehand which layouts of integers it takes.
-                if input == DType::I8
-                    || input == DType::BF16 && !planner.ask_quickly(|blas| Ok(blas.has_bf16))?
-                {
-                    return Err(Error::unsupported(format!("its GEMM does not take {input} here")));
-                }
-                (Some(c), batches)
-            }
-            Routine::Trsm(Solve { b, batches, .. })
-            | Routine::TrsmTables(Solve { b, batches, .. }) => (Some(b), batches),
-            Routine::Syrk { c, .. } => (Some(c), 1),
-            _ => (None, 1),
-        };
+        if routine.is_update() {
+            return Ok(LEAST_WORKSPACE);
+        }
+        // Only cuBLASLt can be asked beforehand which layouts of integers it takes.
+        if let Routine::Gemm(Product { input, .. }) | Routine::GemmTables(Product { input, .. }) =
+            *routine
+            && (input == DType::I8
+                || input == DType::BF16 && !planner.ask_quickly(|blas| Ok(blas.has_bf16))?)
+        {
+            return Err(Error::unsupported(format!("its GEMM does not take {input} here")));
+        }
         if limit < LEAST_WORKSPACE {
             return Err(Error::unsupported(format!(
                 "it needs {LEAST_WORKSPACE} bytes of workspace"
             )));
         }
-        let elements = output.map_or(0, |output| output.rows as usize * output.columns as usize);
-        let copies = elements.saturating_mul(batches as usize).saturating_mul(32 * dtype.size());
-        Ok(copies.clamp(1 << 20, MOST_WORKSPACE).min(limit))
+        Ok(routine.ample_workspace(dtype).min(limit))
     }
 
     /// It can't look at the addresses, so on tensor cores it takes its widest loads for granted.

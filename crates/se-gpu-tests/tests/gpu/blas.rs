@@ -217,11 +217,9 @@ fn a_list_is_one_call_if_its_entries_are_aligned_and_there_is_a_compiler() {
             for (c, a) in c.iter().zip(values.chunks(step)) {
                 assert_eq!(stream.download(c)?, [2.0 * a[1], a[0], 2.0 * a[3], a[2]]);
             }
-            // rocBLAS is asked for its workspace with the same call.
-            let (routine, calls) =
-                vendor.pick(("cublasGemmBatchedEx", 1), ("rocblas_gemm_batched_ex", 2));
+            let routine = vendor.pick("cublasGemmBatchedEx", "rocblas_gemm_batched_ex");
             let together = hidden.is_empty() && (step == 4 || vendor.name == ROCM.name);
-            assert_eq!(sim.calls().get(routine), u64::from(together) * calls);
+            assert_eq!(sim.calls().get(routine), u64::from(together));
             Ok(())
         });
     }
@@ -240,6 +238,30 @@ fn a_recorded_call_replays_on_a_stream_that_has_no_handle_yet() {
             stream.submit(&commands, Args::new().read(&a).write(&mut b))?;
             assert_eq!(stream.download(&b)?, [3.0, 2.0]);
         }
+        Ok(())
+    });
+}
+
+#[test]
+fn rocblas_is_asked_nothing_that_it_would_run_and_hipblaslt_gets_no_list() {
+    on(&ROCM, &[("hip_arch", "gfx1201"), ("lag_ms", "1000")], |sim| {
+        let (_, stream) = ROCM.open_alone(0)?;
+        let (a, mut b) = (stream.upload(&[2f32, 3.0])?, stream.upload(&[6f32, 8.0])?);
+        stream.trsm(&Trsm::new(Side::Left, 1, 2).with_alpha(0.0), &a, &mut b)?;
+        assert_eq!(stream.download(&b)?, [0.0; 2]);
+
+        // 1, 2, 3 and 4, as `f16`.
+        let halves = stream.upload(&[0x3c00u16, 0x4000, 0x4200, 0x4400])?;
+        let halves = halves.as_slice().cast::<se_core::f16>()?;
+        let gemm = Gemm::new(2, 1, 2).with_dtype(DType::F16).with_output_dtype(DType::F32);
+        stream.gemm(&gemm, halves, halves, &mut b)?;
+        assert_eq!(stream.download(&b)?, [5.0, 11.0]);
+
+        let (inputs, (left, right)) =
+            ([a.slice(..1)?, a.slice(1..)?], b.as_slice_mut().split_at(1)?);
+        stream.gemm_list(&Gemm::new(1, 1, 1), &inputs, &inputs, &mut [left, right])?;
+        assert_eq!(stream.download(&b)?, [4.0, 9.0]);
+        assert_eq!(sim.calls().get("rocblas_gemm_batched_ex"), 0);
         Ok(())
     });
 }

@@ -138,3 +138,13 @@ fn one_vendors_extensions_refuse_the_others_devices() {
         Ok(())
     });
 }
+
+#[test]
+fn a_core_of_an_amd_device_holds_as_many_blocks_as_wavefronts() {
+    on(&ROCM, &[], |_| {
+        let (executor, _) = ROCM.open(0)?;
+        let occupancy = kernel(&executor, "add")?.occupancy(64, 0)?;
+        assert_eq!(executor.description().blocks_per_core, Some(occupancy));
+        Ok(())
+    });
+}

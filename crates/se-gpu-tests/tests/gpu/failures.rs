@@ -70,7 +70,9 @@ fn survives_each_failure(
         let calls = sim.calls();
         let (mut failures, mut errors) = (0, 0);
         for (name, _) in calls.iter().filter(|(name, _)| wanted(name)) {
-            for nth in 1.. {
+            // Two of these surround most other calls, and all fail alike.
+            let most = if name.ends_with("CaptureMode") { 4 } else { u32::MAX };
+            for nth in 1..=most {
                 sim.fail(name, nth);
                 let result = program(vendor);
                 let context = format!("call {nth} of {name}, with {result:?},");

@@ -189,7 +189,8 @@ fn buffers_that_keep_changing_are_replayed_and_ones_that_stay_get_the_graph() {
 fn another_thread_that_uses_the_driver_during_captures_disturbs_neither() {
     on_both(&[], |vendor, _| {
         let ((executor, stream), is_done) = (vendor.open(0)?, AtomicBool::new(false));
-        let busy = || -> Result<()> {
+        let other = vendor.open(1)?.0;
+        let busy = |executor: &Executor| -> Result<()> {
             let stream = executor.stream()?;
             while !is_done.load(Ordering::Relaxed) {
                 assert_eq!(stream.download(&stream.upload(&[5u8; 3])?)?, [5; 3]);
@@ -208,10 +209,46 @@ fn another_thread_that_uses_the_driver_during_captures_disturbs_neither() {
         };
         let _loaded = kernel(&executor, "add")?;
         std::thread::scope(|scope| {
-            let (other, captured) = (scope.spawn(busy), scope.spawn(capture).join());
+            let others = [&executor, &other].map(|it| scope.spawn(move || busy(it)));
+            let captured = scope.spawn(capture).join();
             is_done.store(true, Ordering::Relaxed);
-            other.join().unwrap().and(captured.unwrap())
+            others.into_iter().try_for_each(|it| it.join().unwrap()).and(captured.unwrap())
         })
+    });
+}
+
+#[test]
+fn another_librarys_capture_in_the_global_mode_disturbs_neither() {
+    on_both(&[], |vendor, _| {
+        let (executor, stream) = vendor.open(0)?;
+        let (theirs, mut graph) = (executor.stream()?, 0usize);
+        let (raw, place) = (theirs.raw_handle(), &raw mut graph);
+        macro_rules! driver {
+            ($cuda:ident, $hip:ident $arguments:tt) => {
+                // SAFETY: the stream is live and otherwise unused, and each result has a place.
+                (vendor.with_context)(&executor, &mut || unsafe {
+                    let status = match vendor.name == CUDA.name {
+                        true => se_cuda_sys::driver::load().unwrap().$cuda $arguments,
+                        false => se_rocm_sys::hip::load().unwrap().$hip $arguments,
+                    };
+                    assert_eq!(status.unwrap(), 0);
+                })?
+            };
+        }
+        driver!(cuStreamBeginCapture_v2, hipStreamBeginCapture(raw as _, 0));
+        let (add_kernel, x) = (kernel(&executor, "add")?, stream.upload(&[2u32; 4])?);
+        let mut y = stream.alloc::<u32>(4)?;
+        add(&stream, &add_kernel, &mut y, &x, &x)?;
+        assert_eq!(stream.download(&y)?, [4; 4]);
+        drop((add_kernel, x, y));
+        stream.wait()?;
+        executor.release_memory();
+        driver!(cuStreamEndCapture, hipStreamEndCapture(raw as _, place.cast()));
+        // This thread is back in the global mode.
+        let mut mode = 0;
+        driver!(cuThreadExchangeStreamCaptureMode, hipThreadExchangeStreamCaptureMode(&mut mode));
+        assert_eq!(mode, 0);
+        Ok(())
     });
 }
 
@@ -264,6 +301,7 @@ fn failing_any_graph_call_gives_the_right_result_or_an_error_and_leaks_nothing()
             (name.contains("Graph") || name.contains("Capture"))
                 && !name.contains("Destroy")
                 && !name.contains("EndCapture")
+                && !name.contains("CaptureMode")
         };
         let fallible: Vec<_> = calls.iter().filter(|(name, _)| is_fallible(name)).collect();
         assert!(fallible.len() >= 3, "{calls:?}");

@@ -235,6 +235,20 @@ impl Routine {
         matches!(self, Self::Axpy(..) | Self::Scal(..) | Self::Copy(_))
     }
 
+    /// A workspace for a library that makes do with what it has. It needs most for partial sums, so
+    /// this is room for some copies of the output, up to what the vendors recommend.
+    pub fn ample_workspace(&self, dtype: DType) -> usize {
+        let (output, batches) = match *self {
+            Self::Gemm(it) | Self::GemmTables(it) => (Some(it.c), it.batches),
+            Self::Trsm(it) | Self::TrsmTables(it) => (Some(it.b), it.batches),
+            Self::Syrk { c, .. } => (Some(c), 1),
+            _ => (None, 1),
+        };
+        let elements = output.map_or(0, |output| output.rows as usize * output.columns as usize);
+        let copies = elements.saturating_mul(batches as usize).saturating_mul(32 * dtype.size());
+        copies.clamp(1 << 20, 32 << 20)
+    }
+
     pub(super) fn name(&self) -> &'static str {
         match self {
             Self::Axpy(..) => "axpy",

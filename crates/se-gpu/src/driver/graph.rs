@@ -27,6 +27,13 @@ pub unsafe trait GraphCalls {
     /// Whether a cooperative launch can be captured.
     const CAPTURES_COOPERATIVE: bool = false;
 
+    /// Whether a capture conflicts with waits and blocking copies on every device, not just its own.
+    const CAPTURE_SPANS_DEVICES: bool = false;
+
+    /// Sets how this thread treats captures, in the numbers that the drivers share, and returns
+    /// how it did.
+    fn exchange_capture_mode(&self, mode: u32) -> Result<u32>;
+
     /// Makes a stream keep its work for a new graph, and not run it.
     ///
     /// # Safety

@@ -15,7 +15,6 @@ thread_local! {
     static IS_CAPTURING: Cell<bool> = const { Cell::new(false) };
 }
 
-#[derive(Default)]
 pub(crate) struct Gate {
     capture: Mutex<()>,
     waits: AtomicUsize,
@@ -24,12 +23,16 @@ pub(crate) struct Gate {
 /// A call that may wait for the device.
 pub(crate) struct Waiting<'a>(&'a Gate);
 
-/// The right to capture, which one thread of a device has at a time.
+/// The right to capture, which one thread has at a time.
 pub(super) struct Capturing<'a> {
     _turn: MutexGuard<'a, ()>,
 }
 
 impl Gate {
+    pub(crate) const fn new() -> Self {
+        Self { capture: Mutex::new(()), waits: AtomicUsize::new(0) }
+    }
+
     /// Waits for a capture on another thread to end.
     pub(crate) fn begin_wait(&self) -> Waiting<'_> {
         let _turn = (!IS_CAPTURING.get()).then(|| lock(&self.capture));

@@ -3,11 +3,13 @@
 mod build;
 mod control;
 mod gate;
+mod relaxed;
 
 use std::cell::Cell;
 use std::sync::{Arc, Mutex};
 
 pub(crate) use gate::{Gate, Waiting};
+pub(crate) use relaxed::Relaxed;
 use se_core::backend::{GraphBackend, GraphNode, GraphWork, StreamBackend};
 use se_core::{Error, ErrorKind, Result};
 
@@ -115,7 +117,7 @@ impl<D: Driver> Workshop<D> {
         // A library that loads a kernel waits for the device, and so would for a timer's delay.
         context.hold.release();
         let attempt = || {
-            let _capturing = context.gate.begin_capture();
+            let _capturing = context.gate().begin_capture();
             let builder =
                 Builder { stream, kernels: kernels.as_ref(), loops, counters: Cell::new(0) };
             // SAFETY: promised by the caller.

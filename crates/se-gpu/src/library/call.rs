@@ -10,6 +10,7 @@ use se_core::{Args, Error, ErrorKind, Pod, Result, Stream};
 
 use super::handle::Attached;
 use super::{Handle, blame_fault};
+use crate::graph::Relaxed;
 use crate::stream::GpuStream;
 use crate::{downcast, lock};
 
@@ -133,7 +134,7 @@ unsafe impl<H: Handle> Operation for Routine<H> {
         }
         let stream = downcast::<GpuStream<H::Driver>>(stream)?;
         let attached = Attached::<H>::of(&stream.device, stream.handle)?;
-        stream.context.with(|_| (self.prepare)(&lock(&attached.handle)))
+        stream.context.relaxed(|_| (self.prepare)(&lock(&attached.handle)))
     }
 
     unsafe fn run(&self, stream: &dyn StreamBackend, args: RawArgs<'_>) -> Result<()> {
@@ -150,6 +151,7 @@ unsafe impl<H: Handle> Operation for Routine<H> {
         if self.waits || context.hold.is_taken() && attached.is_new(self.shape) {
             return context.blocking(|_| call());
         }
+        let _relaxed = Relaxed::new(&context.driver);
         call()
     }
 }

@@ -426,11 +426,6 @@ pub const HIP_POINTER_ATTRIBUTE_ACCESS_FLAGS: hipPointer_attribute = 16;
 pub const HIP_POINTER_ATTRIBUTE_MEMPOOL_HANDLE: hipPointer_attribute = 17;
 pub type hipPointer_attribute = c_uint;
 pub type hipDevice_t = c_int;
-pub const hipDevP2PAttrPerformanceRank: hipDeviceP2PAttr = 0;
-pub const hipDevP2PAttrAccessSupported: hipDeviceP2PAttr = 1;
-pub const hipDevP2PAttrNativeAtomicSupported: hipDeviceP2PAttr = 2;
-pub const hipDevP2PAttrHipArrayAccessSupported: hipDeviceP2PAttr = 3;
-pub type hipDeviceP2PAttr = c_uint;
 #[repr(C)]
 pub struct ihipStream_t { _opaque: [u8; 0] }
 pub type hipStream_t = *mut ihipStream_t;
@@ -443,20 +438,6 @@ pub type hipFunction_t = *mut ihipModuleSymbol_t;
 #[repr(C)]
 pub struct ihipEvent_t { _opaque: [u8; 0] }
 pub type hipEvent_t = *mut ihipEvent_t;
-pub const hipLimitStackSize: hipLimit_t = 0;
-pub const hipLimitPrintfFifoSize: hipLimit_t = 1;
-pub const hipLimitMallocHeapSize: hipLimit_t = 2;
-pub const hipLimitRange: hipLimit_t = 3;
-pub type hipLimit_t = c_uint;
-pub const hipMemAdviseSetReadMostly: hipMemoryAdvise = 1;
-pub const hipMemAdviseUnsetReadMostly: hipMemoryAdvise = 2;
-pub const hipMemAdviseSetPreferredLocation: hipMemoryAdvise = 3;
-pub const hipMemAdviseUnsetPreferredLocation: hipMemoryAdvise = 4;
-pub const hipMemAdviseSetAccessedBy: hipMemoryAdvise = 5;
-pub const hipMemAdviseUnsetAccessedBy: hipMemoryAdvise = 6;
-pub const hipMemAdviseSetCoarseGrain: hipMemoryAdvise = 100;
-pub const hipMemAdviseUnsetCoarseGrain: hipMemoryAdvise = 101;
-pub type hipMemoryAdvise = c_uint;
 pub const hipJitOptionMaxRegisters: hipJitOption = 0;
 pub const hipJitOptionThreadsPerBlock: hipJitOption = 1;
 pub const hipJitOptionWallTime: hipJitOption = 2;
@@ -476,26 +457,6 @@ pub const hipJitOptionSm3xOpt: hipJitOption = 15;
 pub const hipJitOptionFastCompile: hipJitOption = 16;
 pub const hipJitOptionNumOptions: hipJitOption = 17;
 pub type hipJitOption = c_uint;
-pub const hipFuncAttributeMaxDynamicSharedMemorySize: hipFuncAttribute = 8;
-pub const hipFuncAttributePreferredSharedMemoryCarveout: hipFuncAttribute = 9;
-pub const hipFuncAttributeMax: hipFuncAttribute = 10;
-pub type hipFuncAttribute = c_uint;
-pub const hipFuncCachePreferNone: hipFuncCache_t = 0;
-pub const hipFuncCachePreferShared: hipFuncCache_t = 1;
-pub const hipFuncCachePreferL1: hipFuncCache_t = 2;
-pub const hipFuncCachePreferEqual: hipFuncCache_t = 3;
-pub type hipFuncCache_t = c_uint;
-pub const hipSharedMemBankSizeDefault: hipSharedMemConfig = 0;
-pub const hipSharedMemBankSizeFourByte: hipSharedMemConfig = 1;
-pub const hipSharedMemBankSizeEightByte: hipSharedMemConfig = 2;
-pub type hipSharedMemConfig = c_uint;
-#[repr(C)]
-#[derive(Clone, Copy)]
-pub struct dim3 {
-    pub x: u32,
-    pub y: u32,
-    pub z: u32,
-}
 #[repr(C)]
 pub struct ihipGraph { _opaque: [u8; 0] }
 pub type hipGraph_t = *mut ihipGraph;
@@ -505,43 +466,7 @@ pub type hipGraphNode_t = *mut hipGraphNode;
 #[repr(C)]
 pub struct hipGraphExec { _opaque: [u8; 0] }
 pub type hipGraphExec_t = *mut hipGraphExec;
-pub const hipGraphNodeTypeKernel: hipGraphNodeType = 0;
-pub const hipGraphNodeTypeMemcpy: hipGraphNodeType = 1;
-pub const hipGraphNodeTypeMemset: hipGraphNodeType = 2;
-pub const hipGraphNodeTypeHost: hipGraphNodeType = 3;
-pub const hipGraphNodeTypeGraph: hipGraphNodeType = 4;
-pub const hipGraphNodeTypeEmpty: hipGraphNodeType = 5;
-pub const hipGraphNodeTypeWaitEvent: hipGraphNodeType = 6;
-pub const hipGraphNodeTypeEventRecord: hipGraphNodeType = 7;
-pub const hipGraphNodeTypeExtSemaphoreSignal: hipGraphNodeType = 8;
-pub const hipGraphNodeTypeExtSemaphoreWait: hipGraphNodeType = 9;
-pub const hipGraphNodeTypeMemAlloc: hipGraphNodeType = 10;
-pub const hipGraphNodeTypeMemFree: hipGraphNodeType = 11;
-pub const hipGraphNodeTypeMemcpyFromSymbol: hipGraphNodeType = 12;
-pub const hipGraphNodeTypeMemcpyToSymbol: hipGraphNodeType = 13;
-pub const hipGraphNodeTypeCount: hipGraphNodeType = 14;
-pub type hipGraphNodeType = c_uint;
 pub type hipHostFn_t = Option<unsafe extern "C" fn(userData: *mut c_void)>;
-#[repr(C)]
-#[derive(Clone, Copy)]
-pub struct hipKernelNodeParams {
-    pub blockDim: dim3,
-    pub extra: *mut *mut c_void,
-    pub func: *mut c_void,
-    pub gridDim: dim3,
-    pub kernelParams: *mut *mut c_void,
-    pub sharedMemBytes: c_uint,
-}
-#[repr(C)]
-#[derive(Clone, Copy)]
-pub struct hipMemsetParams {
-    pub dst: *mut c_void,
-    pub elementSize: c_uint,
-    pub height: usize,
-    pub pitch: usize,
-    pub value: c_uint,
-    pub width: usize,
-}
 pub const hipGraphExecUpdateSuccess: hipGraphExecUpdateResult = 0;
 pub const hipGraphExecUpdateError: hipGraphExecUpdateResult = 1;
 pub const hipGraphExecUpdateErrorTopologyChanged: hipGraphExecUpdateResult = 2;
@@ -591,8 +516,5 @@ default_to_zero! {
     hipUUID_t
     hipDeviceProp_tR0600
     hipPointerAttribute_t
-    dim3
-    hipKernelNodeParams
-    hipMemsetParams
     hipGraphEdgeData
 }

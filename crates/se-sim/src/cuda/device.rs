@@ -7,7 +7,6 @@ use se_cuda_sys::driver::*;
 
 use super::{attributes, call, status_name};
 use crate::engine::NVIDIA;
-use crate::engine::context::Hint;
 use crate::ffi::{check_flags, exports, make, offer, put, put_text, text};
 use crate::ledger::is_named;
 use crate::library;
@@ -76,36 +75,12 @@ exports! { SYMBOLS;
     fn cuDeviceCanAccessPeer(can: *mut c_int, device: CUdevice, peer: CUdevice) {
         put(can, NVIDIA.session()?.can_access_peer(device, peer)?.into())
     }
-    fn cuDeviceGetP2PAttribute(
-        value: *mut c_int, attribute: CUdevice_P2PAttribute, from: CUdevice, to: CUdevice,
-    ) {
-        require!(from != to, InvalidDevice, "a device is not its own peer");
-        require!(
-            (1..=4).contains(&attribute),
-            InvalidValue,
-            "there is no peer attribute {attribute}"
-        );
-        let can = NVIDIA.session()?.can_access_peer(from, to)?;
-        put(value, (can && attribute == CU_DEVICE_P2P_ATTRIBUTE_ACCESS_SUPPORTED).into())
-    }
 
     fn cuDevicePrimaryCtxRetain(context: *mut CUcontext, device: CUdevice) {
         make(context, || Ok(NVIDIA.session()?.retain_primary(device)? as _))
     }
     fn cuDevicePrimaryCtxRelease_v2(device: CUdevice) {
         NVIDIA.session()?.release_primary(device)
-    }
-    fn cuDevicePrimaryCtxSetFlags_v2(device: CUdevice, flags: c_uint) {
-        check_flags(flags, CU_CTX_FLAGS_MASK)?;
-        let mut session = NVIDIA.session()?;
-        let ordinal = session.device(device)?.ordinal;
-        session.devices[ordinal].flags = flags;
-        Ok(())
-    }
-    fn cuDevicePrimaryCtxGetState(device: CUdevice, flags: *mut c_uint, is_active: *mut c_int) {
-        let session = NVIDIA.session()?;
-        put(flags, session.device(device)?.flags)?;
-        put(is_active, session.is_active(device)?.into())
     }
 
     fn cuCtxGetCurrent(context: *mut CUcontext) or_idle(offer(context, NVIDIA.top() as _)) {
@@ -143,28 +118,7 @@ exports! { SYMBOLS;
         offer(greatest, range.1);
         Ok(())
     }
-    fn cuCtxGetLimit(value: *mut usize, limit: CUlimit) {
-        put(value, NVIDIA.active()?.hint(Hint::Limit(limit))?)
-    }
-    fn cuCtxSetLimit(limit: CUlimit, value: usize) {
-        NVIDIA.active()?.set_hint(Hint::Limit(limit), value)
-    }
-    fn cuCtxGetCacheConfig(config: *mut CUfunc_cache) {
-        put(config, NVIDIA.active()?.hint(Hint::Cache)? as _)
-    }
-    fn cuCtxSetCacheConfig(config: CUfunc_cache) {
-        NVIDIA.active()?.set_hint(Hint::Cache, config as _)
-    }
-    fn cuCtxGetSharedMemConfig(config: *mut CUsharedconfig) {
-        put(config, NVIDIA.active()?.hint(Hint::SharedBanks)? as _)
-    }
-    fn cuCtxSetSharedMemConfig(config: CUsharedconfig) {
-        NVIDIA.active()?.set_hint(Hint::SharedBanks, config as _)
-    }
     fn cuCtxEnablePeerAccess(peer: CUcontext, flags: c_uint) {
         NVIDIA.active()?.enable_peer(peer as _, flags)
-    }
-    fn cuCtxDisablePeerAccess(peer: CUcontext) {
-        NVIDIA.active()?.disable_peer(peer as _)
     }
 }

@@ -8,7 +8,6 @@ use se_cuda_sys::driver::*;
 use super::{attributes, call};
 use crate::compiler::container;
 use crate::engine::NVIDIA;
-use crate::engine::context::Hint;
 use crate::engine::launch::Launch;
 use crate::ffi::{check_flags, exports, get, list, make, offer, put, put_text, text};
 use crate::refusal::{Outcome, refusal, require};
@@ -118,11 +117,8 @@ exports! { SYMBOLS;
     }
     fn cuFuncSetCacheConfig(function: CUfunction, config: CUfunc_cache) {
         NVIDIA.active()?.function(function as _)?;
-        Hint::Cache.check(config as _)
-    }
-    fn cuFuncSetSharedMemConfig(function: CUfunction, config: CUsharedconfig) {
-        NVIDIA.active()?.function(function as _)?;
-        Hint::SharedBanks.check(config as _)
+        require!(config <= CU_FUNC_CACHE_PREFER_EQUAL, InvalidValue, "{config} is no preference");
+        Ok(())
     }
     fn cuFuncGetParamInfo(
         function: CUfunction, index: usize, offset: *mut usize, size: *mut usize,
@@ -181,30 +177,9 @@ exports! { SYMBOLS;
         put(grid, best.0)?;
         put(threads, best.1)
     }
-    fn cuOccupancyAvailableDynamicSMemPerBlock(
-        shared: *mut usize, function: CUfunction, blocks: c_int, threads: c_int,
-    ) {
-        let session = NVIDIA.active()?;
-        let fits = (1..=session.occupancy(function as _, threads, 0)?).contains(&blocks);
-        require!(fits, InvalidValue, "{blocks} blocks of {threads} threads cannot be resident");
-        let (function, device) = session.function(function as _)?;
-        let room = device.shared_per_multiprocessor / blocks as u32
-            - device.shared_reserved
-            - function.entry.static_shared;
-        put(shared, room.min(function.max_dynamic_shared) as usize)
-    }
     fn cuOccupancyMaxActiveClusters(
         clusters: *mut c_int, function: CUfunction, config: *const CUlaunchConfig,
     ) {
         put(clusters, NVIDIA.active()?.active_clusters(&configured(function, config)?)?)
-    }
-    fn cuOccupancyMaxPotentialClusterSize(
-        size: *mut c_int, function: CUfunction, config: *const CUlaunchConfig,
-    ) {
-        let session = NVIDIA.active()?;
-        let (function, device) = session.function(configured(function, config)?.function)?;
-        require!(device.has_clusters, InvalidValue, "{} has no clusters", device.architecture);
-        let required = function.required_cluster.into_iter().fold(1, u32::saturating_mul);
-        put(size, if required > 0 { required } else { function.largest_cluster() } as c_int)
     }
 }

@@ -139,19 +139,6 @@ exports! { SYMBOLS;
         requests
             .try_for_each(|(kind, place)| attributes::of_pointer(region, pointer as _, kind, place))
     }
-    fn cuMemPrefetchAsync(pointer: CUdeviceptr, len: usize, device: CUdevice, stream: CUstream) {
-        let mut session = NVIDIA.active()?;
-        session.stream(stream as _)?;
-        session.advise(pointer as _, len, device)
-    }
-    fn cuMemAdvise(pointer: CUdeviceptr, len: usize, advice: CUmem_advise, device: CUdevice) {
-        require!(
-            (1..=CU_MEM_ADVISE_UNSET_ACCESSED_BY).contains(&advice),
-            InvalidValue,
-            "{advice} is no advice"
-        );
-        NVIDIA.active()?.advise(pointer as _, len, device)
-    }
 
     fn cuMemcpy(to: CUdeviceptr, from: CUdeviceptr, len: usize) {
         copy(Any.at(to as _), Any.at(from as _), len, None)
@@ -206,25 +193,6 @@ exports! { SYMBOLS;
         )?;
         NVIDIA.active()?.copy(to, from, shape, Some(stream as _))
     }
-    fn cuMemcpy3DPeerAsync(parameters: *const CUDA_MEMCPY3D_PEER, stream: CUstream) {
-        let p = get(parameters)?;
-        let shape = Shape { width: p.WidthInBytes, height: p.Height };
-        let fits = |y: usize, height| p.Depth == 1 || y.saturating_add(p.Height) <= height;
-        let is_valid = p.Depth > 0 && fits(p.dstY, p.dstHeight) && fits(p.srcY, p.srcHeight);
-        require!(is_valid, InvalidValue, "the depth is 0, or the rows exceed a plane's height");
-        (0..p.Depth).try_for_each(|plane| {
-            let row = |y, z: usize, height| {
-                z.saturating_add(plane).saturating_mul(height).saturating_add(y)
-            };
-            let (to, from) = (
-                [p.dstXInBytes, row(p.dstY, p.dstZ, p.dstHeight)],
-                [p.srcXInBytes, row(p.srcY, p.srcZ, p.srcHeight)],
-            );
-            let to = side(p.dstMemoryType, p.dstHost, p.dstDevice, to, p.dstPitch, shape)?;
-            let from = side(p.srcMemoryType, p.srcHost, p.srcDevice, from, p.srcPitch, shape)?;
-            NVIDIA.active()?.copy(to, from, shape, Some(stream as _))
-        })
-    }
 
     fn cuMemsetD8_v2(to: CUdeviceptr, value: u8, len: usize) {
         fill(to, 0, [value], len, 1, None)
@@ -237,20 +205,5 @@ exports! { SYMBOLS;
     }
     fn cuMemsetD32Async(to: CUdeviceptr, value: u32, len: usize, stream: CUstream) {
         fill(to, 0, value.to_ne_bytes(), len, 1, Some(stream as _))
-    }
-    fn cuMemsetD2D8Async(
-        to: CUdeviceptr, pitch: usize, value: u8, width: usize, height: usize, stream: CUstream,
-    ) {
-        fill(to, pitch, [value], width, height, Some(stream as _))
-    }
-    fn cuMemsetD2D16Async(
-        to: CUdeviceptr, pitch: usize, value: u16, width: usize, height: usize, stream: CUstream,
-    ) {
-        fill(to, pitch, value.to_ne_bytes(), width, height, Some(stream as _))
-    }
-    fn cuMemsetD2D32Async(
-        to: CUdeviceptr, pitch: usize, value: u32, width: usize, height: usize, stream: CUstream,
-    ) {
-        fill(to, pitch, value.to_ne_bytes(), width, height, Some(stream as _))
     }
 }

@@ -92,11 +92,4 @@ exports! { SYMBOLS;
     fn nvrtcGetCUBIN(handle: nvrtcProgram, cubin: *mut c_char) {
         program::with(handle as _, |program| put_bytes(cubin, &program.binary))
     }
-    // There is none without -dlto, which is refused.
-    fn nvrtcGetLTOIRSize(handle: nvrtcProgram, size: *mut usize) {
-        program::with(handle as _, |_| put(size, 0))
-    }
-    fn nvrtcGetLTOIR(handle: nvrtcProgram, code: *mut c_char) {
-        program::with(handle as _, |_| put_bytes(code, &[]))
-    }
 }

@@ -2,19 +2,16 @@
 //!
 //! No simulated kernel can use a map, since that takes PTX.
 
-use std::ffi::{c_int, c_void};
+use std::ffi::c_void;
 
 use se_cuda_sys::driver::*;
 
 use super::call;
 use crate::engine::NVIDIA;
-use crate::ffi::{exports, get, list, put};
+use crate::ffi::{exports, list, put};
 use crate::refusal::{Outcome, refusal, require};
 
-/// In a map's second word, after the address.
-const MARK: u64 = u64::from_le_bytes(*b"se-simTM");
-
-/// What both kinds of map have.
+/// All of a map but its box.
 struct Tensor {
     data_type: CUtensorMapDataType,
     address: usize,
@@ -109,7 +106,7 @@ impl Tensor {
             "only floating-point types can be filled with NaN"
         );
         let mut map = [0; 16];
-        map[..3].copy_from_slice(&[self.address as u64, MARK, alignment]);
+        map[0] = self.address as u64;
         map[3..3 + extents.len()].copy_from_slice(extents);
         map[8..8 + self.strides.len()].copy_from_slice(&self.strides);
         Ok(map)
@@ -148,45 +145,5 @@ exports! { SYMBOLS;
             interleave != 0 || (u64::from(tile[0]) * tensor.element_bits()?).is_multiple_of(128);
         require!(is_whole, InvalidValue, "the box's inner extent is not a multiple of 16 bytes");
         put(map.cast(), encoded)
-    }
-    fn cuTensorMapEncodeIm2col(
-        map: *mut CUtensorMap, data_type: CUtensorMapDataType, rank: u32, address: *mut c_void,
-        extents: *const u64, strides: *const u64, lower: *const c_int, upper: *const c_int,
-        channels: u32, pixels: u32, steps: *const u32, interleave: CUtensorMapInterleave,
-        swizzle: CUtensorMapSwizzle, promotion: CUtensorMapL2promotion,
-        fill: CUtensorMapFloatOOBfill,
-    ) {
-        check_address(map as _, 64)?;
-        require!((3..=5).contains(&rank), InvalidValue, "the rank {rank} is not within 3 to 5");
-        let (extents, strides, steps) =
-            (list(extents, rank)?, list(strides, rank - 1)?, list(steps, rank)?);
-        let modes = [interleave, swizzle, promotion, fill];
-        let tensor = Tensor { data_type, address: address as _, extents, strides, steps, modes };
-        let encoded = tensor.encode(channels)?;
-        require!(
-            channels <= 256 && pixels <= 1024,
-            InvalidValue,
-            "{channels} channels exceed 256, or {pixels} pixels 1024"
-        );
-        let reach = [32_768, 128, 16][rank as usize - 3];
-        let corners = list(lower, rank - 2)?.into_iter().zip(list(upper, rank - 2)?);
-        for ((lower, upper), &extent) in corners.zip(&tensor.extents[1..]) {
-            let is_near = [lower, upper].iter().all(|corner| (-reach..reach).contains(corner));
-            let is_valid = is_near && extent as i64 + i64::from(upper - lower) > 0;
-            require!(
-                is_valid,
-                InvalidValue,
-                "the corners {lower} and {upper} are beyond {reach}, or leave no area"
-            );
-        }
-        put(map.cast(), encoded)
-    }
-    fn cuTensorMapReplaceAddress(map: *mut CUtensorMap, address: *mut c_void) {
-        NVIDIA.active()?;
-        check_address(map as _, 64)?;
-        let [_, mark, alignment] = get(map.cast::<[u64; 3]>())?;
-        require!(mark == MARK, InvalidValue, "the map was never encoded");
-        check_address(address as _, alignment)?;
-        put(map.cast(), address as u64)
     }
 }

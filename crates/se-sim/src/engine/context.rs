@@ -2,7 +2,7 @@
 //! for the device.
 
 use std::cell::Cell;
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeSet, HashMap};
 use std::thread::ThreadId;
 
 use super::hardware::Device;
@@ -22,16 +22,6 @@ pub(crate) struct Context {
     pub(super) null_stream: Id,
     pub(super) thread_streams: HashMap<ThreadId, Id>,
     pub(super) turns: Turns,
-    /// Settings that can be read back and change nothing.
-    hints: BTreeMap<Hint, usize>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum Hint {
-    Cache,
-    SharedBanks,
-    /// By the vendor's number.
-    Limit(u32),
 }
 
 /// A thread's contexts. It has no destructor, so that those of other thread-locals can use it.
@@ -58,18 +48,6 @@ pub(crate) const fn primary_id(device: usize) -> Id {
 /// The device of a primary context, or the first one for no context.
 pub(crate) const fn primary_device(id: Id) -> usize {
     (id >> 8).saturating_sub(1)
-}
-
-impl Hint {
-    pub(crate) fn check(self, value: usize) -> Outcome {
-        let most = match self {
-            Self::Cache => 3,
-            Self::SharedBanks => 2,
-            Self::Limit(_) => usize::MAX,
-        };
-        require!(value <= most, InvalidValue, "{value} is not a {self:?} setting");
-        Ok(())
-    }
 }
 
 impl Driver {
@@ -212,7 +190,6 @@ impl Session {
             null_stream: self.add_default_stream(id),
             thread_streams: HashMap::new(),
             turns: Turns::default(),
-            hints: BTreeMap::new(),
         };
         self.contexts.insert(id, context);
     }
@@ -243,35 +220,6 @@ impl Session {
         Ok(())
     }
 
-    /// A setting of the current context.
-    pub(crate) fn hint(&mut self, hint: Hint) -> Outcome<usize> {
-        let default = match hint {
-            Hint::Cache => 0,
-            Hint::SharedBanks => 1,
-            // The stack, the buffer of printf, and the heap.
-            Hint::Limit(0) => 1 << 10,
-            Hint::Limit(1) => 1 << 20,
-            Hint::Limit(2) => 8 << 20,
-            Hint::Limit(limit) => {
-                return Err(refusal!(UnsupportedLimit, "there is no limit {limit}"));
-            }
-        };
-        let current = self.current()?;
-        Ok(self.context(current)?.hints.get(&hint).copied().unwrap_or(default))
-    }
-
-    pub(crate) fn set_hint(&mut self, hint: Hint, value: usize) -> Outcome {
-        self.hint(hint)?;
-        hint.check(value)?;
-        let current = self.current()?;
-        self.context_mut(current)?.hints.insert(hint, value);
-        Ok(())
-    }
-
-    pub(crate) fn is_active(&self, ordinal: i32) -> Outcome<bool> {
-        Ok(self.contexts.contains_key(&primary_id(self.device(ordinal)?.ordinal)))
-    }
-
     pub(crate) fn can_access_peer(&self, from: i32, to: i32) -> Outcome<bool> {
         Ok(self.device(from)?.has_peer_access & self.device(to)?.has_peer_access && from != to)
     }
@@ -286,13 +234,6 @@ impl Session {
         require!(is_possible, PeerUnsupported, "device {from} cannot reach device {to}");
         let is_new = self.context_mut(current)?.peers.insert(peer);
         require!(is_new, PeerAlreadyEnabled, "access to device {to} is already enabled");
-        Ok(())
-    }
-
-    pub(crate) fn disable_peer(&mut self, peer: Id) -> Outcome {
-        let current = self.current()?;
-        let was_enabled = self.context_mut(current)?.peers.remove(&peer);
-        require!(was_enabled, PeerNotEnabled, "access to that peer is not enabled");
         Ok(())
     }
 }

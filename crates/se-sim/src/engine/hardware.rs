@@ -44,8 +44,6 @@ pub(crate) struct Device {
     pub(super) has_peer_access: bool,
     /// How often its primary context is retained.
     pub(super) retains: usize,
-    /// The flags of its primary context.
-    pub(crate) flags: u32,
 }
 
 impl Device {
@@ -76,7 +74,6 @@ impl Device {
             has_aliases: settings.has_aliases,
             has_peer_access: settings.has_peer_access,
             retains: 0,
-            flags: 0,
         };
         if vendor == Vendor::Nvidia {
             return nvidia;

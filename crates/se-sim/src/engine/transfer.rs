@@ -240,22 +240,6 @@ impl Session {
         Ok(())
     }
 
-    /// A fill with the low bytes of a value, given with their number.
-    pub(crate) fn sized_fill_task(
-        &self,
-        context: Id,
-        to: Side,
-        (value, size): (u32, u32),
-        shape: Shape,
-    ) -> Outcome<Task> {
-        match size {
-            1 => self.fill_task(context, to, [value as u8], shape),
-            2 => self.fill_task(context, to, (value as u16).to_ne_bytes(), shape),
-            4 => self.fill_task(context, to, value.to_ne_bytes(), shape),
-            _ => Err(refusal!(InvalidValue, "an element has {size} bytes, not 1, 2 or 4")),
-        }
-    }
-
     fn fill_task<const N: usize>(
         &self,
         context: Id,
@@ -319,18 +303,6 @@ impl Session {
         };
         let uses = vec![Use { region, bytes: 0..0, is_write: false }];
         self.enqueue(stream, Vec::new(), uses, Action::Until(Box::new(is_open))).map(drop)
-    }
-
-    /// Checks a hint about managed memory, which changes nothing here. Device -1 is the host.
-    pub(crate) fn advise(&self, address: usize, len: usize, device: i32) -> Outcome {
-        let is_managed =
-            self.memory.locate(address, len)?.is_some_and(|region| region.space == Space::Managed);
-        require!(
-            is_managed && len > 0,
-            InvalidValue,
-            "{len} bytes at {address:#x} are not managed memory"
-        );
-        if device == -1 { Ok(()) } else { self.device(device).map(drop) }
     }
 }
 

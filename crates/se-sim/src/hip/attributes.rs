@@ -42,7 +42,8 @@ pub(super) fn properties(device: &Device) -> hipDeviceProp_tR0600 {
         maxGridSize: MAX_GRID.map(|side| side as _),
         multiProcessorCount: MULTIPROCESSORS as _,
         maxThreadsPerMultiProcessor: MAX_THREADS_PER_MULTIPROCESSOR as _,
-        maxBlocksPerMultiProcessor: MAX_BLOCKS_PER_MULTIPROCESSOR as _,
+        // Some releases count blocks of the largest size.
+        maxBlocksPerMultiProcessor: (MAX_THREADS_PER_MULTIPROCESSOR / MAX_THREADS_PER_BLOCK) as _,
         clockRate: CLOCK_KHZ as _,
         clockInstructionRate: CLOCK_KHZ as _,
         memoryClockRate: CLOCK_KHZ as _,

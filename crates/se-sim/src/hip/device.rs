@@ -6,9 +6,8 @@ use se_rocm_sys::hip::*;
 
 use super::{LAST_ERROR, attributes, call, status_name};
 use crate::engine::AMD;
-use crate::engine::context::{Hint, primary_device, primary_id};
+use crate::engine::context::{primary_device, primary_id};
 use crate::ffi::{check_flags, exports, offer, put, put_text};
-use crate::refusal::require;
 use crate::settings::{Version, settings};
 
 fn version() -> c_int {
@@ -82,56 +81,12 @@ exports! { SYMBOLS;
         offer(greatest, range.1);
         Ok(())
     }
-    fn hipGetDeviceFlags(flags: *mut c_uint) {
-        put(flags, AMD.session()?.current_device()?.flags)
-    }
-    fn hipSetDeviceFlags(flags: c_uint) {
-        check_flags(flags, hipDeviceScheduleMask | hipDeviceMapHost)?;
-        let mut session = AMD.session()?;
-        let ordinal = session.current_device()?.ordinal;
-        session.devices[ordinal].flags = flags;
-        Ok(())
-    }
-    fn hipDeviceGetLimit(value: *mut usize, limit: hipLimit_t) {
-        put(value, AMD.active()?.hint(Hint::Limit(limit))?)
-    }
-    fn hipDeviceSetLimit(limit: hipLimit_t, value: usize) {
-        AMD.active()?.set_hint(Hint::Limit(limit), value)
-    }
-    fn hipDeviceGetCacheConfig(config: *mut hipFuncCache_t) {
-        put(config, AMD.active()?.hint(Hint::Cache)? as _)
-    }
-    fn hipDeviceSetCacheConfig(config: hipFuncCache_t) {
-        AMD.active()?.set_hint(Hint::Cache, config as _)
-    }
-    fn hipDeviceGetSharedMemConfig(config: *mut hipSharedMemConfig) {
-        put(config, AMD.active()?.hint(Hint::SharedBanks)? as _)
-    }
-    fn hipDeviceSetSharedMemConfig(config: hipSharedMemConfig) {
-        AMD.active()?.set_hint(Hint::SharedBanks, config as _)
-    }
 
     fn hipDeviceCanAccessPeer(can: *mut c_int, device: c_int, peer: c_int) {
         put(can, AMD.session()?.can_access_peer(device, peer)?.into())
     }
-    fn hipDeviceGetP2PAttribute(
-        value: *mut c_int, attribute: hipDeviceP2PAttr, from: c_int, to: c_int,
-    ) {
-        require!(from != to, InvalidDevice, "a device is not its own peer");
-        require!(
-            attribute <= hipDevP2PAttrHipArrayAccessSupported,
-            InvalidValue,
-            "there is no peer attribute {attribute}"
-        );
-        let can = AMD.session()?.can_access_peer(from, to)?;
-        put(value, (can && attribute == hipDevP2PAttrAccessSupported).into())
-    }
     fn hipDeviceEnablePeerAccess(peer: c_int, flags: c_uint) {
         let mut session = AMD.active()?;
         session.primary(peer).and_then(|peer| session.enable_peer(peer, flags))
-    }
-    fn hipDeviceDisablePeerAccess(peer: c_int) {
-        let mut session = AMD.active()?;
-        session.primary(peer).and_then(|peer| session.disable_peer(peer))
     }
 }

@@ -8,7 +8,7 @@ use crate::compiler::program;
 use crate::engine::Vendor;
 use crate::ffi::{exports, get, make, put, put_bytes, status_names, text};
 use crate::ledger;
-use crate::refusal::{Code, Outcome, refusal};
+use crate::refusal::{Code, Outcome};
 
 fn call(name: &'static str, body: impl FnOnce() -> Outcome) -> hiprtcResult {
     ledger::account(name, body).map_or_else(status, |()| HIPRTC_SUCCESS)
@@ -75,11 +75,5 @@ exports! { SYMBOLS;
     }
     fn hiprtcGetCode(handle: hiprtcProgram, code: *mut c_char) {
         program::with(handle as _, |program| put_bytes(code, &program.binary))
-    }
-    fn hiprtcGetBitcodeSize(handle: hiprtcProgram, _size: *mut usize) {
-        program::with(handle as _, |_| Err(refusal!(InvalidHandle, "bitcode is not simulated")))
-    }
-    fn hiprtcGetBitcode(handle: hiprtcProgram, _code: *mut c_char) {
-        program::with(handle as _, |_| Err(refusal!(InvalidHandle, "bitcode is not simulated")))
     }
 }

@@ -8,10 +8,9 @@ use se_rocm_sys::hip::*;
 use super::{attributes, call};
 use crate::compiler::container;
 use crate::engine::AMD;
-use crate::engine::context::Hint;
 use crate::engine::launch::Launch;
 use crate::ffi::{exports, make, offer, put, text};
-use crate::refusal::{Outcome, refusal};
+use crate::refusal::Outcome;
 
 /// # Safety
 /// `module` must be writable, and `image` a whole image.
@@ -54,18 +53,6 @@ exports! { SYMBOLS;
         value: *mut c_int, attribute: hipFunction_attribute, function: hipFunction_t,
     ) {
         put(value, attributes::of_function(&AMD.active()?, function as _, attribute)?)
-    }
-    fn hipFuncSetAttribute(_function: *const c_void, _attribute: hipFuncAttribute, _value: c_int) {
-        Err(refusal!(
-            InvalidFunction,
-            "this takes a kernel compiled into the program, not one from a module"
-        ))
-    }
-    fn hipFuncSetCacheConfig(_function: *const c_void, config: hipFuncCache_t) {
-        Hint::Cache.check(config as _)
-    }
-    fn hipFuncSetSharedMemConfig(_function: *const c_void, config: hipSharedMemConfig) {
-        Hint::SharedBanks.check(config as _)
     }
 
     fn hipModuleLaunchKernel(

@@ -72,14 +72,6 @@ exports! { SYMBOLS;
     fn hipMalloc(pointer: *mut *mut c_void, len: usize) {
         allocate(pointer, Space::Device, len)
     }
-    fn hipExtMallocWithFlags(pointer: *mut *mut c_void, len: usize, flags: c_uint) {
-        require!(
-            flags <= hipDeviceMallocContiguous,
-            InvalidValue,
-            "{flags} is not a kind of device memory"
-        );
-        allocate(pointer, Space::Device, len)
-    }
     fn hipMallocManaged(pointer: *mut *mut c_void, len: usize, flags: c_uint) {
         let is_valid = len > 0 && matches!(flags, hipMemAttachGlobal | hipMemAttachHost);
         require!(
@@ -172,21 +164,6 @@ exports! { SYMBOLS;
             _ => Err(refusal!(NotSupported, "the pointer attribute {attribute} is not simulated")),
         }
     }
-    fn hipMemPrefetchAsync(pointer: *const c_void, len: usize, device: c_int, stream: hipStream_t) {
-        let mut session = AMD.active()?;
-        session.stream(stream as _)?;
-        session.advise(pointer as _, len, device)
-    }
-    fn hipMemAdvise(pointer: *const c_void, len: usize, advice: hipMemoryAdvise, device: c_int) {
-        let is_known = matches!(
-            advice,
-            1..=hipMemAdviseUnsetAccessedBy
-                | hipMemAdviseSetCoarseGrain
-                | hipMemAdviseUnsetCoarseGrain
-        );
-        require!(is_known, InvalidValue, "{advice} is no advice");
-        AMD.active()?.advise(pointer as _, len, device)
-    }
 
     fn hipMemcpy(to: *mut c_void, from: *const c_void, len: usize, kind: hipMemcpyKind) {
         copy(to, from, len, kind, None)
@@ -253,12 +230,5 @@ exports! { SYMBOLS;
     }
     fn hipMemsetD32Async(to: hipDeviceptr_t, value: c_int, len: usize, stream: hipStream_t) {
         fill(to, value.to_ne_bytes(), len, Some(stream as _))
-    }
-    fn hipMemset2DAsync(
-        to: *mut c_void, pitch: usize, value: c_int, width: usize, height: usize,
-        stream: hipStream_t,
-    ) {
-        let to = Side { pitch, ..Device.at(to as _) };
-        AMD.active()?.fill(to, [value as u8], Shape { width, height }, Some(stream as _))
     }
 }

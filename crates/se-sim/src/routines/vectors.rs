@@ -8,7 +8,7 @@ macro_rules! vector_routines {
         scal: $scal:ident;
         any_type: $axpy_ex:ident, $scal_ex:ident, $($dot_ex:ident = $dot:ident),*;
         ger: $($ger:ident($ger_type:ty, $is_conjugated:literal)),*;
-        $($t:ty, $real:ty: $copy:ident, $nrm2:ident, $asum:ident, $iamax:ident, $gemv:ident;)*
+        $($t:ty, $real:ty: $copy:ident, $asum:ident, $iamax:ident, $gemv:ident $(, $nrm2:ident)?;)*
     ) => {
         $crate::ffi::exports! { VECTORS;
             $(fn $axpy(
@@ -64,9 +64,9 @@ macro_rules! vector_routines {
                 let vectors = [(typed(x), incx.into()), (typed(y), incy.into())];
                 begin(handle)?.update(Routine::Copy, n.into(), None, vectors)
             }
-            fn $nrm2(handle: $handle, n: i32, x: *const $t, incx: i32, result: *mut $real) {
+            $(fn $nrm2(handle: $handle, n: i32, x: *const $t, incx: i32, result: *mut $real) {
                 begin(handle)?.reduce(Routine::Norm, n, [(typed(x), incx.into()); 2], typed(result))
-            }
+            })?
             fn $asum(handle: $handle, n: i32, x: *const $t, incx: i32, result: *mut $real) {
                 let vectors = [(typed(x), incx.into()); 2];
                 begin(handle)?.reduce(Routine::AbsoluteSum, n, vectors, typed(result))

@@ -1,7 +1,7 @@
 //! Stream capture.
 
 use std::ffi::c_void;
-use std::ptr::{null, null_mut};
+use std::ptr::null;
 use std::thread;
 
 use se_cuda_sys::cublas;
@@ -85,7 +85,6 @@ fn captured_work_runs_only_when_its_graph_does_and_forks_become_edges() {
         assert_eq!(gpu.copy(host, x, 4, stream), 0);
         gpu.call_back(stream, double, host);
         let graph = gpu.end(stream).unwrap();
-        assert_eq!(gpu.node_types(graph), [0, 1, 1, 3]);
         assert_eq!((gpu.capture_status(side), gpu.sync(stream), peek(host)), (0, 0, 0));
         let executable = gpu.instantiate(graph);
         for value in [3, 20] {
@@ -102,22 +101,9 @@ fn a_capture_can_continue_a_graph_and_tells_its_last_nodes() {
         let (graph, x, stream, add) = (gpu.graph(), gpu.alloc(4), gpu.stream(), gpu.kernel(c"add"));
         gpu.begin_into(stream, graph, &[gpu.fill_node(graph, &[], x, 1, 1)]);
         assert_eq!(gpu.launch(add, 1, stream, &[x, 1]), 0);
-        let [mut status, mut target, mut list, mut len] = [0usize; 4];
-        let places = [&raw mut status, &raw mut target, &raw mut list, &raw mut len];
-        let outcome = alike!(
-            gpu,
-            cuStreamGetCaptureInfo_v2,
-            hipStreamGetCaptureInfo_v2(
-                stream as _,
-                places[0].cast(),
-                null_mut(),
-                places[1].cast(),
-                places[2].cast(),
-                places[3]
-            )
-        );
-        assert_eq!((outcome, status, target, len), (0, 1, graph, 1));
-        gpu.kernel_node(graph, &[unsafe { *(list as *const usize) }], add, &[x, 5]);
+        let (target, ends) = gpu.captured(stream);
+        assert_eq!((target, ends.len()), (graph, 1));
+        gpu.kernel_node(graph, &ends, add, &[x, 5]);
         assert_eq!(gpu.try_instantiate(&mut 0, graph), ILLEGAL_STATE);
         assert_eq!(gpu.end(stream), Ok(graph));
         gpu.start(gpu.instantiate(graph), stream);
@@ -217,8 +203,25 @@ fn a_capture_ends_where_it_began_with_its_streams_joined() {
 }
 
 #[test]
-fn the_null_stream_is_unusable_while_a_blocking_stream_captures() {
+fn on_hip_any_capture_conflicts_with_every_device_and_every_null_stream() {
     on_both(lazy(), |gpu, _| {
+        let mistakes: [(&dyn Fn() -> u32, u32); 2] = [
+            (&|| gpu.fill(gpu.alloc(4), 0, 1, 0), IMPLICIT),
+            (&|| alike!(gpu, cuCtxSynchronize, hipDeviceSynchronize()), UNSUPPORTED),
+        ];
+        for (mistake, status) in mistakes {
+            gpu.select(0);
+            let stream = gpu.capturing(RELAXED);
+            gpu.select(1);
+            let expected = if gpu == Gpu::Hip { (status, Some(INVALIDATED)) } else { (0, None) };
+            assert_eq!((mistake(), gpu.end(stream).err()), expected);
+        }
+    });
+}
+
+#[test]
+fn the_null_stream_is_unusable_while_a_blocking_stream_captures() {
+    on(Gpu::Cuda, lazy(), |gpu, _| {
         let (x, apart) = (gpu.alloc(4), gpu.capturing(RELAXED));
         assert_eq!((gpu.fill(x, 0, 1, 0), gpu.end(apart).is_ok()), (0, true));
         let blocking = made(|p| alike!(gpu, cuStreamCreate, hipStreamCreateWithFlags(p.cast(), 0)));
@@ -243,17 +246,14 @@ fn library_calls_are_captured_with_their_host_scalars_but_not_with_host_results(
             gpu.end(stream).unwrap()
         };
         // Without a workspace, cuBLAS adds nodes that allocate.
-        assert_eq!(
-            gpu.try_child(gpu.graph(), capture()),
-            if gpu == Gpu::Cuda { NOT_SUPPORTED } else { 0 }
-        );
+        let twice = |graph| (gpu.instantiate(graph), gpu.try_instantiate(&mut 0, graph));
+        assert_eq!(twice(capture()).1, if gpu == Gpu::Cuda { NOT_SUPPORTED } else { 0 });
         assert_eq!(
             blas!(gpu, cublasSetWorkspace_v2, rocblas_set_workspace(handle as _, work as _, 256)),
             0
         );
-        let parent = gpu.graph();
-        assert_eq!(gpu.try_child(parent, capture()), 0);
-        let executable = gpu.instantiate(parent);
+        let (executable, again) = twice(capture());
+        assert_eq!(again, 0);
         (0..2).for_each(|_| gpu.start(executable, stream));
         assert_eq!(gpu.download::<f32>(x, 1, stream), [9.0]);
 

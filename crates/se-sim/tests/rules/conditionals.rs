@@ -118,7 +118,6 @@ fn a_graph_with_a_conditional_node_is_restricted() {
         assert_eq!(add(gpu.graph(), CU_GRAPH_COND_TYPE_IF, 1), Err(INVALID_VALUE));
         let body = add(graph, CU_GRAPH_COND_TYPE_IF, 1).unwrap()[0];
         assert_eq!(add(graph, CU_GRAPH_COND_TYPE_IF, 1), Err(INVALID_VALUE));
-        assert_eq!(gpu.try_child(gpu.graph(), graph), NOT_SUPPORTED);
         let executable = gpu.instantiate(graph);
         assert_eq!(gpu.try_instantiate(&mut 0, graph), NOT_SUPPORTED);
         gpu.start(executable, stream);

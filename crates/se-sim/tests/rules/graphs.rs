@@ -1,11 +1,9 @@
 //! Graphs that are built node by node.
 
 use std::collections::BTreeSet;
-use std::ffi::c_void;
-use std::ptr::{null, null_mut};
+use std::ptr::null_mut;
 
-use se_cuda_sys::driver::*;
-use se_rocm_sys::hip::{dim3, hipKernelNodeParams, hipMemcpyDefault, hipMemsetParams};
+use se_cuda_sys::driver::CUgraphExecUpdateResultInfo;
 
 use crate::gpu::*;
 
@@ -20,27 +18,32 @@ macro_rules! alike {
 
 pub(crate) use alike;
 
-/// A kernel node's parameters for each vendor, with one thread.
-fn parameters(
-    function: usize,
-    pointers: &mut [*mut c_void],
-) -> (CUDA_KERNEL_NODE_PARAMS, hipKernelNodeParams) {
-    let (mut cuda, mut hip) = (CUDA_KERNEL_NODE_PARAMS::default(), hipKernelNodeParams::default());
-    (cuda.func, cuda.kernelParams) = (function as _, pointers.as_mut_ptr());
-    [cuda.gridDimX, cuda.gridDimY, cuda.gridDimZ] = [1; 3];
-    [cuda.blockDimX, cuda.blockDimY, cuda.blockDimZ] = [1; 3];
-    (hip.func, hip.kernelParams) = (function as _, pointers.as_mut_ptr());
-    [hip.gridDim, hip.blockDim] = [dim3 { x: 1, y: 1, z: 1 }; 2];
-    (cuda, hip)
-}
-
-fn pointers(arguments: &[usize]) -> Vec<*mut c_void> {
-    arguments.iter().map(|argument| &raw const *argument as _).collect()
-}
-
 impl Gpu {
     pub(crate) fn graph(self) -> usize {
         made(|p| alike!(self, cuGraphCreate, hipGraphCreate(p.cast(), 0)))
+    }
+
+    /// The graph that a stream captures into, and the nodes that its next work would follow.
+    pub(crate) fn captured(self, stream: usize) -> (usize, Vec<usize>) {
+        let [mut status, mut graph, mut list, mut len] = [0usize; 4];
+        let [s, g, l, n] = [&raw mut status, &raw mut graph, &raw mut list, &raw mut len];
+        let outcome = alike!(
+            self,
+            cuStreamGetCaptureInfo_v2,
+            hipStreamGetCaptureInfo_v2(stream as _, s.cast(), null_mut(), g.cast(), l.cast(), n)
+        );
+        assert_eq!((outcome, status), (0, 1));
+        (graph, (0..len).map(|at| unsafe { *(list as *const usize).add(at) }).collect())
+    }
+
+    /// Adds the one node that `work` gives a stream.
+    fn node(self, graph: usize, after: &[usize], work: impl FnOnce(usize) -> u32) -> usize {
+        let stream = self.stream();
+        self.begin_into(stream, graph, after);
+        assert_eq!(work(stream), 0);
+        let node = self.captured(stream).1[0];
+        assert_eq!(self.end(stream), Ok(graph));
+        node
     }
 
     pub(crate) fn kernel_node(
@@ -50,16 +53,7 @@ impl Gpu {
         function: usize,
         arguments: &[usize],
     ) -> usize {
-        let mut pointers = pointers(arguments);
-        let ((nvidia, amd), list, len) =
-            (parameters(function, &mut pointers), after.as_ptr(), after.len());
-        made(|p| {
-            either!(
-                self,
-                cuGraphAddKernelNode_v2(p.cast(), graph as _, list.cast(), len, &nvidia),
-                hipGraphAddKernelNode(p.cast(), graph as _, list.cast(), len, &amd)
-            )
-        })
+        self.node(graph, after, |stream| self.launch(function, 1, stream, arguments))
     }
 
     pub(crate) fn fill_node(
@@ -67,69 +61,10 @@ impl Gpu {
         graph: usize,
         after: &[usize],
         to: usize,
-        value: u32,
-        width: usize,
+        value: i32,
+        words: usize,
     ) -> usize {
-        let (list, len, context) = (after.as_ptr(), after.len(), self.select(0));
-        let nvidia = CUDA_MEMSET_NODE_PARAMS {
-            dst: to as _,
-            pitch: 0,
-            value,
-            elementSize: 4,
-            width,
-            height: 1,
-        };
-        let amd =
-            hipMemsetParams { dst: to as _, pitch: 0, value, elementSize: 4, width, height: 1 };
-        made(|p| {
-            either!(
-                self,
-                cuGraphAddMemsetNode(p.cast(), graph as _, list.cast(), len, &nvidia, context as _),
-                hipGraphAddMemsetNode(p.cast(), graph as _, list.cast(), len, &amd)
-            )
-        })
-    }
-
-    fn copy_node(self, graph: usize, after: &[usize], to: usize, from: usize) -> usize {
-        let (list, len, context) = (after.as_ptr(), after.len(), self.select(0));
-        let mut copy = CUDA_MEMCPY3D { WidthInBytes: 4, Height: 1, Depth: 1, ..<_>::default() };
-        (copy.dstMemoryType, copy.dstDevice) = (CU_MEMORYTYPE_UNIFIED, to as _);
-        (copy.srcMemoryType, copy.srcDevice) = (CU_MEMORYTYPE_UNIFIED, from as _);
-        made(|p| {
-            either!(
-                self,
-                cuGraphAddMemcpyNode(p.cast(), graph as _, list.cast(), len, &copy, context as _),
-                hipGraphAddMemcpyNode1D(
-                    p.cast(),
-                    graph as _,
-                    list.cast(),
-                    len,
-                    to as _,
-                    from as _,
-                    4,
-                    hipMemcpyDefault
-                )
-            )
-        })
-    }
-
-    pub(crate) fn try_child(self, graph: usize, child: usize) -> u32 {
-        let mut node = 0usize;
-        let node = &raw mut node;
-        alike!(
-            self,
-            cuGraphAddChildGraphNode,
-            hipGraphAddChildGraphNode(node.cast(), graph as _, null(), 0, child as _)
-        )
-    }
-
-    fn edge(self, graph: usize, from: usize, to: usize) -> u32 {
-        let (from, to) = (&raw const from, &raw const to);
-        alike!(
-            self,
-            cuGraphAddDependencies,
-            hipGraphAddDependencies(graph as _, from.cast(), to.cast(), 1)
-        )
+        self.node(graph, after, |stream| self.fill(to, value, words, stream))
     }
 
     pub(crate) fn try_instantiate(self, place: *mut usize, graph: usize) -> u32 {
@@ -163,73 +98,24 @@ impl Gpu {
         );
         (status, info.result, info.errorNode as _)
     }
-
-    fn set_kernel(
-        self,
-        executable: usize,
-        node: usize,
-        function: usize,
-        arguments: &[usize],
-    ) -> u32 {
-        let mut pointers = pointers(arguments);
-        let (nvidia, amd) = parameters(function, &mut pointers);
-        either!(
-            self,
-            cuGraphExecKernelNodeSetParams_v2(executable as _, node as _, &nvidia),
-            hipGraphExecKernelNodeSetParams(executable as _, node as _, &amd)
-        )
-    }
-
-    /// The types of a graph's nodes, sorted.
-    pub(crate) fn node_types(self, graph: usize) -> Vec<u32> {
-        let nodes = |list: *mut usize, len| {
-            alike!(self, cuGraphGetNodes, hipGraphGetNodes(graph as _, list.cast(), len))
-        };
-        let mut len = made(|p| nodes(null_mut(), p));
-        let mut list = vec![0; len];
-        assert_eq!(nodes(list.as_mut_ptr(), &mut len), 0);
-        let kind = |node: usize| {
-            made(|p| alike!(self, cuGraphNodeGetType, hipGraphNodeGetType(node as _, p.cast())))
-        };
-        let mut types: Vec<_> = list.into_iter().map(|node| kind(node) as u32).collect();
-        types.sort_unstable();
-        types
-    }
 }
 
 #[test]
 fn nodes_follow_their_edges_and_an_executable_graph_is_a_copy() {
     on_both(lazy().seeds(0..2), |gpu, sim| {
-        let (graph, child, add) = (gpu.graph(), gpu.graph(), gpu.kernel(c"add"));
+        let (graph, add) = (gpu.graph(), gpu.kernel(c"add"));
         let (x, y, stream) = (gpu.alloc(4), gpu.upload(&[0, 0], 0), gpu.stream());
         let fill = gpu.fill_node(graph, &[], x, 40, 1);
-        let (kernel, copy) =
-            (gpu.kernel_node(graph, &[fill], add, &[x, 2]), gpu.copy_node(graph, &[], y, x));
-        assert_eq!(gpu.edge(graph, kernel, copy), 0);
-        gpu.kernel_node(child, &[], add, &[y + 4, 5]);
-        assert_eq!(gpu.try_child(graph, child), 0);
-        gpu.kernel_node(child, &[], add, &[y + 4, 100]);
-        assert_eq!(gpu.node_types(graph), [0, 1, 2, 4]);
+        let kernel = gpu.kernel_node(graph, &[fill], add, &[x, 2]);
+        gpu.node(graph, &[kernel], |stream| gpu.copy(y, x, 4, stream));
+        gpu.kernel_node(graph, &[], add, &[y + 4, 5]);
         let executable = gpu.instantiate(graph);
-        for graph in [graph, child] {
-            assert_eq!(alike!(gpu, cuGraphDestroy, hipGraphDestroy(graph as _)), 0);
-        }
+        gpu.kernel_node(graph, &[], add, &[y + 4, 100]);
+        assert_eq!(alike!(gpu, cuGraphDestroy, hipGraphDestroy(graph as _)), 0);
         assert_eq!(gpu.sync(0), 0);
         (0..2).for_each(|_| gpu.start(executable, stream));
         assert_eq!(gpu.download::<i32>(y, 2, stream), [42, 10]);
         assert_eq!([sim.live().get("graphs"), sim.live().get("executable_graphs")], [0, 1]);
-    });
-}
-
-#[test]
-fn bad_edges_and_cycles_are_refused() {
-    on_both(lazy(), |gpu, _| {
-        let (graph, other, x) = (gpu.graph(), gpu.graph(), gpu.alloc(4));
-        let [a, b, foreign] = [graph, graph, other].map(|graph| gpu.fill_node(graph, &[], x, 0, 1));
-        let statuses = [(a, b), (a, b), (a, a), (foreign, a), (b, a)]
-            .map(|(from, to)| gpu.edge(graph, from, to));
-        assert_eq!(statuses, [0, INVALID_VALUE, INVALID_VALUE, INVALID_VALUE, 0]);
-        assert_eq!(gpu.try_instantiate(&mut 0, graph), INVALID_VALUE);
     });
 }
 
@@ -296,7 +182,7 @@ fn an_update_changes_later_launches_and_only_parameters() {
             let fill = gpu.fill_node(graph, &[], to, 10, width);
             (graph, fill, gpu.kernel_node(graph, &[fill][..is_ordered.into()], add, &[to, 1]))
         };
-        let (graph, fill, kernel) = build(x, 1, true);
+        let graph = build(x, 1, true).0;
         let executable = gpu.instantiate(graph);
         gpu.start(executable, 0);
         assert_eq!(gpu.update(executable, build(y, 1, true).0), (0, 0, 0));
@@ -304,8 +190,6 @@ fn an_update_changes_later_launches_and_only_parameters() {
             expect_violation(sim, "still queued");
         }
         assert_eq!(gpu.download::<i32>(x, 1, 0), [11]);
-        assert_eq!(gpu.set_kernel(executable, kernel, add, &[y, 7]), 0);
-        assert_eq!(gpu.set_kernel(executable, fill, add, &[y, 7]), INVALID_VALUE);
         let (wider, hosted, loose) =
             (build(y, 2, true), build(pinned, 1, true), build(y, 1, false));
         assert_eq!(gpu.update(executable, wider.0), (910, 5, wider.1));
@@ -313,9 +197,6 @@ fn an_update_changes_later_launches_and_only_parameters() {
         assert_eq!(gpu.update(executable, loose.0), (910, 2, loose.2));
         assert_eq!(gpu.update(executable, gpu.graph()), (910, 2, 0));
         gpu.start(executable, 0);
-        assert_eq!(gpu.download::<i32>(y, 1, 0), [17]);
-        assert_eq!(alike!(gpu, cuGraphDestroy, hipGraphDestroy(graph as _)), 0);
-        assert_eq!(gpu.set_kernel(executable, kernel, add, &[y, 7]), INVALID_VALUE);
-        expect_violation(sim, "was destroyed");
+        assert_eq!(gpu.download::<i32>(y, 1, 0), [11]);
     });
 }

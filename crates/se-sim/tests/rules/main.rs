@@ -22,6 +22,7 @@ mod matmul;
 mod memory;
 mod neural;
 mod ordering;
+mod queries;
 mod random;
 mod recurrent;
 mod routines;

@@ -76,12 +76,11 @@ fn reductions_count_from_one_and_wait_only_for_a_result_on_the_host() {
             read(blas!(gpu, cublasSasum_v2, rocblas_sasum(handle as _, 2, x as _, -1, place))),
             (0, [0.0, 9.0])
         );
-        let (huge, mut norm) = (gpu.upload(&[3.0, 4.0].map(|x| x * 2f64.powi(900)), 0), 0.0);
-        assert_eq!(
-            blas!(gpu, cublasDnrm2_v2, rocblas_dnrm2(handle as _, 2, huge as _, 1, &mut norm)),
-            0
-        );
-        assert_eq!(norm, 5.0 * 2f64.powi(900));
+        if gpu == Gpu::Cuda {
+            let (huge, mut norm) = (gpu.upload(&[3.0, 4.0].map(|x| x * 2f64.powi(900)), 0), 0.0);
+            ok!(cublas::load().unwrap(), cublasDnrm2_v2(handle as _, 2, huge as _, 1, &mut norm));
+            assert_eq!(norm, 5.0 * 2f64.powi(900));
+        }
 
         let (index, ties) = (gpu.alloc(4), gpu.upload(&[1f32, -7.0, 7.0], 0));
         let largest = || {

@@ -6,8 +6,8 @@ use std::path::{Path, PathBuf};
 use std::ptr::null_mut;
 
 use se_core::memory::DevicePtr;
-use se_core::{DType, Error, Result};
-use se_gpu::blas::{Library, Routine, Workspace};
+use se_core::{Complex64, DType, Error, Result};
+use se_gpu::blas::{Library, Routine, Scalar, Solve, Workspace};
 use se_gpu::driver::{StreamHandle, absent};
 use se_gpu::library::{Handle, Lendable, Planner, Resource, require};
 use se_gpu::{statuses, vendor_call as call};
@@ -36,6 +36,8 @@ statuses! {
 pub(super) struct Rocblas {
     api: &'static Api,
     pub(super) handle: rocblas_handle,
+    /// Whether it may leave products to hipBLASLt.
+    delegates: bool,
 }
 
 // SAFETY: a handle is tied to a device, not to a thread.
@@ -55,6 +57,13 @@ fn lacks_kernels(folder: &Path, processor: &str) -> bool {
         entries.map(|entry| entry.file_name().to_string_lossy().into_owned()).collect();
     let any = |part: &str| names.iter().any(|name| name.contains(part));
     any("gfx") && !any(processor) && !any("-generic")
+}
+
+/// It has so far preferred hipBLASLt on gfx12 and gfx950, and later processors are taken to follow.
+fn delegates(processor: &str) -> bool {
+    let is_older =
+        ["gfx8", "gfx90", "gfx94", "gfx10", "gfx11"].iter().any(|it| processor.starts_with(it));
+    !is_older || std::env::var_os("ROCBLAS_USE_HIPBLASLT").is_some_and(|value| value != "0")
 }
 
 pub(super) fn fill(lower: bool) -> rocblas_fill {
@@ -116,7 +125,7 @@ unsafe impl Handle for Rocblas {
                 Error::unsupported(message).with_help("install a rocBLAS that was built for it")
             );
         }
-        let mut new = Self { api, handle: null_mut() };
+        let mut new = Self { api, handle: null_mut(), delegates: delegates(processor) };
         // SAFETY: it writes one handle, which has no work yet.
         unsafe {
             call!(api, rocblas_create_handle(&mut new.handle))?;
@@ -143,15 +152,31 @@ unsafe impl Library for Rocblas {
         report()
     }
 
-    fn workspace(planner: &Planner<Self>, dtype: DType, job: &Routine, _: usize) -> Result<usize> {
-        // SAFETY: while it is being measured, a routine follows no address.
-        let measure = |blas: &Self| blas.measure(|| unsafe { blas.call(dtype, job, [NOWHERE; 3]) });
-        match job {
-            _ if job.is_update() => Ok(0),
-            // The first question about a product loads kernels.
-            Routine::Gemm(_) => planner.ask(measure),
-            _ => planner.ask_quickly(measure),
-        }
+    /// rocBLAS can be asked, but two kinds of question would run on their made-up addresses.
+    fn workspace(
+        planner: &Planner<Self>,
+        dtype: DType,
+        routine: &Routine,
+        limit: usize,
+    ) -> Result<usize> {
+        let asked = match *routine {
+            _ if routine.is_update() => return Ok(0),
+            Routine::GemmTables(_) if planner.ask_quickly(|blas| Ok(blas.delegates))? => {
+                return Err(Error::unsupported("it reads a table ahead of the stream's work"));
+            }
+            // hipBLASLt takes the question for the product. A product makes do with what it has.
+            Routine::Gemm(_) | Routine::GemmTables(_) => {
+                return Ok(routine.ample_workspace(dtype).min(limit));
+            }
+            // With a factor of 0 it zeroes B first.
+            Routine::Trsm(solve) => {
+                Routine::Trsm(Solve { alpha: Scalar::new(Complex64::ONE, dtype), ..solve })
+            }
+            other => other,
+        };
+        // SAFETY: while it is being measured, such a routine follows no address.
+        planner
+            .ask_quickly(|blas| blas.measure(|| unsafe { blas.call(dtype, &asked, [NOWHERE; 3]) }))
     }
 
     unsafe fn run(

@@ -31,12 +31,16 @@ vector_routines! {
     ger: cublasSger_v2(f32, false), cublasDger_v2(f64, false),
         cublasCgeru_v2(cuComplex, false), cublasZgeru_v2(cuDoubleComplex, false),
         cublasCgerc_v2(cuComplex, true), cublasZgerc_v2(cuDoubleComplex, true);
-    f32, f32: cublasScopy_v2, cublasSnrm2_v2, cublasSasum_v2, cublasIsamax_v2, cublasSgemv_v2;
-    f64, f64: cublasDcopy_v2, cublasDnrm2_v2, cublasDasum_v2, cublasIdamax_v2, cublasDgemv_v2;
+    f32, f32: cublasScopy_v2, cublasSasum_v2, cublasIsamax_v2, cublasSgemv_v2,
+        cublasSnrm2_v2;
+    f64, f64: cublasDcopy_v2, cublasDasum_v2, cublasIdamax_v2, cublasDgemv_v2,
+        cublasDnrm2_v2;
     cuComplex, f32:
-        cublasCcopy_v2, cublasScnrm2_v2, cublasScasum_v2, cublasIcamax_v2, cublasCgemv_v2;
+        cublasCcopy_v2, cublasScasum_v2, cublasIcamax_v2, cublasCgemv_v2,
+        cublasScnrm2_v2;
     cuDoubleComplex, f64:
-        cublasZcopy_v2, cublasDznrm2_v2, cublasDzasum_v2, cublasIzamax_v2, cublasZgemv_v2;
+        cublasZcopy_v2, cublasDzasum_v2, cublasIzamax_v2, cublasZgemv_v2,
+        cublasDznrm2_v2;
 }
 
 matrix_routines! {

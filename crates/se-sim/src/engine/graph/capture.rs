@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::thread::{self, ThreadId};
 
 use crate::engine::task::Task;
-use crate::engine::{Driver, Id, Session, new_id};
+use crate::engine::{Driver, Id, Session, Vendor, new_id};
 use crate::refusal::{Outcome, Refusal, refusal, require};
 
 /// Both vendors number these alike.
@@ -81,7 +81,12 @@ impl Session {
     }
 
     /// The captures that the null stream would have to wait for, if `stream` is that.
+    /// On HIP that is every capture, on any device.
     fn behind_null(&self, stream: Id) -> Vec<Id> {
+        if self.vendor() == Vendor::Amd && self.contexts.values().any(|it| it.null_stream == stream)
+        {
+            return self.graphs.captures.keys().copied().collect();
+        }
         let is_hit = |capture: &Capture| {
             self.context(capture.context).is_ok_and(|context| context.null_stream == stream)
                 && capture
@@ -132,11 +137,13 @@ impl Session {
         })
     }
 
-    /// A wait for a whole device conflicts with its captures in every mode.
+    /// A wait for a whole device conflicts with its captures in every mode, and on HIP with those
+    /// of other devices too.
     pub(crate) fn synchronize_device(&mut self) -> Outcome {
         let context = self.current()?;
-        let refusal = || refusal!(CaptureUnsupported, "a stream of the device is capturing");
-        self.spoil(refusal, |_, capture| capture.context == context)?;
+        let refusal = || refusal!(CaptureUnsupported, "a stream is capturing");
+        let is_global = self.vendor() == Vendor::Amd;
+        self.spoil(refusal, |_, capture| is_global || capture.context == context)?;
         self.synchronize_context(context)
     }
 

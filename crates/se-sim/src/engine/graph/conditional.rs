@@ -137,7 +137,7 @@ impl Session {
         let body = |&id| (id, Graph { parent: Some(graph), ..Graph::default() });
         self.graphs.graphs.extend(bodies.iter().map(body));
         let (list, node) = (bodies.as_ptr(), Conditional { branching, condition, bodies });
-        Ok((self.add(graph, after, Content::Conditional(node), Vec::new())?, list))
+        Ok((self.add(graph, after, Content::Conditional(node))?, list))
     }
 
     /// Refuses a graph in which a handle has no node, as instantiation may.

@@ -39,27 +39,24 @@ struct Node {
     /// The indices of its dependencies.
     after: Vec<usize>,
     content: Content,
-    /// The nodes of a child graph. In an executable graph, also those of each body.
+    /// In an executable graph, the nodes of each body.
     inner: Vec<Vec<Node>>,
 }
 
 #[derive(Clone)]
 enum Content {
     Task(Task),
-    Child,
     Conditional(Conditional),
 }
 
-/// Both vendors number these alike.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum NodeType {
-    Kernel = 0,
-    Copy = 1,
-    Fill = 2,
-    Host = 3,
-    Child = 4,
-    Empty = 5,
-    Conditional = 13,
+enum NodeType {
+    Kernel,
+    Copy,
+    Fill,
+    Host,
+    Empty,
+    Conditional,
 }
 
 impl Node {
@@ -74,7 +71,6 @@ impl Node {
             (Content::Task(Task::Kernel(_) | Task::Work(_)), _) => NodeType::Kernel,
             (Content::Task(Task::Host(_)), _) => NodeType::Host,
             (Content::Task(Task::Empty), _) => NodeType::Empty,
-            (Content::Child, _) => NodeType::Child,
             (Content::Conditional(_), _) => NodeType::Conditional,
         }
     }
@@ -83,7 +79,7 @@ impl Node {
         matches!(self.form(), Some(Form::Library { allocates: true, .. }))
     }
 
-    /// Whether its graph can be neither a child nor instantiated twice.
+    /// Whether its graph cannot be instantiated twice.
     fn is_exclusive(&self) -> bool {
         self.allocates() || self.kind() == NodeType::Conditional
     }
@@ -109,11 +105,6 @@ impl Session {
 
     fn graph_mut(&mut self, id: Id) -> Outcome<&mut Graph> {
         self.graphs.graphs.get_mut(&id).ok_or_else(|| stale_value("graph", id))
-    }
-
-    fn node(&self, id: Id) -> Outcome<&Node> {
-        let &(graph, index) = self.graphs.nodes.get(&id).ok_or_else(|| stale_value("node", id))?;
-        Ok(&self.graph(graph)?.nodes[index])
     }
 
     /// The indices of distinct nodes of one graph.
@@ -152,58 +143,17 @@ impl Session {
         }
     }
 
-    fn add(
-        &mut self,
-        graph: Id,
-        after: &[Id],
-        content: Content,
-        inner: Vec<Vec<Node>>,
-    ) -> Outcome<Id> {
+    fn add(&mut self, graph: Id, after: &[Id], content: Content) -> Outcome<Id> {
         let (id, after, call) = (new_id(), self.indices(graph, after)?, ledger::current_call());
         let nodes = &mut self.graph_mut(graph)?.nodes;
-        nodes.push(Node { id, call, after, content, inner });
+        nodes.push(Node { id, call, after, content, inner: Vec::new() });
         let index = nodes.len() - 1;
         self.graphs.nodes.insert(id, (graph, index));
         Ok(id)
     }
 
     pub(crate) fn add_task(&mut self, graph: Id, after: &[Id], task: Task) -> Outcome<Id> {
-        self.add(graph, after, Content::Task(task), Vec::new())
-    }
-
-    /// Copies the child as it is now.
-    pub(crate) fn add_child(&mut self, graph: Id, after: &[Id], child: Id) -> Outcome<Id> {
-        let nodes = self.snapshot(child)?;
-        let is_plain = !nodes.iter().any(Node::is_exclusive);
-        require!(
-            is_plain,
-            NotSupported,
-            "a graph with conditional or memory nodes cannot be a child"
-        );
-        self.add(graph, after, Content::Child, vec![nodes])
-    }
-
-    /// Adds all of the edges or none.
-    pub(crate) fn add_edges(&mut self, graph: Id, from: &[Id], to: &[Id]) -> Outcome {
-        let mut edges = Vec::new();
-        for (&from, &to) in from.iter().zip(to) {
-            let edge = self.indices(graph, &[from, to])?;
-            let is_new = !self.node(to)?.after.contains(&edge[0]) && !edges.contains(&edge);
-            require!(is_new, InvalidValue, "a dependency already exists");
-            edges.push(edge);
-        }
-        let nodes = &mut self.graph_mut(graph)?.nodes;
-        edges.into_iter().for_each(|edge| nodes[edge[1]].after.push(edge[0]));
-        Ok(())
-    }
-
-    /// No order is documented, so it is not that of their creation.
-    pub(crate) fn nodes_of(&self, graph: Id) -> Outcome<Vec<Id>> {
-        Ok(self.graph(graph)?.nodes.iter().rev().map(|node| node.id).collect())
-    }
-
-    pub(crate) fn node_type(&self, id: Id) -> Outcome<NodeType> {
-        self.node(id).map(Node::kind)
+        self.add(graph, after, Content::Task(task))
     }
 
     /// A copy of a graph's nodes that has the bodies in it.
@@ -214,9 +164,6 @@ impl Session {
             "a capture into the graph has not ended"
         );
         let mut nodes = self.graph(id)?.nodes.clone();
-        let edges: Vec<_> = nodes.iter().map(|node| &node.after[..]).collect();
-        let is_acyclic = run::sort(&edges, |_| 0).len() == nodes.len();
-        require!(is_acyclic, InvalidValue, "the graph has a cycle");
         for node in &mut nodes {
             if let Content::Conditional(conditional) = &node.content {
                 let bodies = conditional.bodies.iter().map(|&body| self.snapshot(body));

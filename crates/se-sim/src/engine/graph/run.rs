@@ -26,9 +26,9 @@ struct Step {
     inner: Vec<Plan>,
 }
 
-/// Sorts nodes after their dependencies, leaving out those on or behind a cycle. `pick` is given
-/// the number of nodes that are ready, of which the last became so most lately.
-pub(super) fn sort(after: &[&[usize]], mut pick: impl FnMut(usize) -> usize) -> Vec<usize> {
+/// Sorts nodes after their dependencies. `pick` is given the number of nodes that are ready, of
+/// which the last became so most lately.
+fn sort(after: &[&[usize]], mut pick: impl FnMut(usize) -> usize) -> Vec<usize> {
     let mut waiting: Vec<usize> = after.iter().map(|edges| edges.len()).collect();
     let mut dependents = vec![Vec::new(); after.len()];
     for (node, edges) in after.iter().enumerate() {
@@ -116,7 +116,6 @@ impl Session {
         let step = |node: &Node| {
             let ((uses, action), conditional) = match &node.content {
                 Content::Task(task) => (self.bind(task), None),
-                Content::Child => ((Vec::new(), Action::Nothing), None),
                 Content::Conditional(it) => ((Vec::new(), Action::Nothing), Some(it.clone())),
             };
             let inner = node.inner.iter().map(|inner| self.plan(inner)).collect();
@@ -138,7 +137,7 @@ impl Session {
                 ..fault
             })?;
             let chosen = match &step.conditional {
-                None => 0,
+                None => continue,
                 Some(Conditional { branching: Branching::While, condition, .. }) => {
                     while condition.get()? != 0 {
                         self.run_plan(context, &step.inner[0])?;

@@ -3,10 +3,9 @@
 use std::sync::Arc;
 
 use super::{Content, Node};
-use crate::engine::launch::Kernel;
 use crate::engine::task::{Form, Task};
 use crate::engine::{Id, Session};
-use crate::refusal::{Outcome, refusal, require};
+use crate::refusal::{Outcome, refusal};
 
 /// Why a graph cannot update another. Both vendors number these alike.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -56,26 +55,6 @@ fn difference(old: &Node, new: &Node) -> Option<Change> {
     }
 }
 
-/// The nodes go on being known by those of the graph that was instantiated.
-fn inherit_ids(old: &[Node], new: &mut [Node]) {
-    for (old, new) in old.iter().zip(new) {
-        new.id = old.id;
-        old.inner.iter().zip(&mut new.inner).for_each(|(old, new)| inherit_ids(old, new));
-    }
-}
-
-fn find(nodes: &mut [Node], id: Id) -> Option<&mut Node> {
-    // Ids rise with the order of creation.
-    match nodes.binary_search_by_key(&id, |node| node.id) {
-        Ok(index) => nodes.get_mut(index),
-        Err(_) => {
-            let conditionals =
-                nodes.iter_mut().filter(|it| matches!(it.content, Content::Conditional(_)));
-            conditionals.flat_map(|node| &mut node.inner).find_map(|body| find(body, id))
-        }
-    }
-}
-
 impl Session {
     /// Takes the parameters of `graph`, or changes nothing and tells `report` why.
     pub(crate) fn update_executable(
@@ -84,31 +63,14 @@ impl Session {
         graph: Id,
         report: impl FnOnce(Mismatch),
     ) -> Outcome {
-        let mut nodes = self.finished(graph)?;
+        let nodes = self.finished(graph)?;
         if let Err(mismatch) = compare(&self.executable(id)?.nodes, &nodes) {
             report(mismatch);
             return Err(refusal!(UpdateFailure, "the graphs differ in {:?}", mismatch.0));
         }
         self.check_idle(id)?;
         let executable = self.executable(id)?;
-        inherit_ids(&executable.nodes, &mut nodes);
         (executable.nodes, executable.is_checked) = (Arc::new(nodes), false);
-        Ok(())
-    }
-
-    /// The graph that was instantiated must still exist, since `node` is one of its nodes.
-    pub(crate) fn update_kernel(&mut self, id: Id, node: Id, mut kernel: Kernel) -> Outcome {
-        self.node(node)?;
-        self.check_idle(id)?;
-        let nodes = Arc::make_mut(&mut self.executable(id)?.nodes);
-        let Some(Node { content: Content::Task(Task::Kernel(old)), .. }) = find(nodes, node) else {
-            return Err(refusal!(InvalidValue, "the node is no kernel of the instantiated graph"));
-        };
-        require!(old.context == kernel.context, InvalidValue, "the function's context differs");
-        // These are attributes of the node, and not among its parameters.
-        (kernel.launch.is_cooperative, kernel.launch.cluster) =
-            (old.launch.is_cooperative, old.launch.cluster);
-        *old = kernel;
         Ok(())
     }
 }

@@ -120,6 +120,12 @@ impl Call {
         self.session.vendor() == Vendor::Nvidia
     }
 
+    /// Whether rocBLAS leaves products to hipBLASLt on this device.
+    pub(super) fn uses_hipblaslt(&self) -> Outcome<bool> {
+        let name = &self.session.device_of(self.handle.context)?.architecture;
+        Ok(name.starts_with("gfx12") || name.starts_with("gfx950"))
+    }
+
     /// States the workspace that rocBLAS needs for the call. That ends a call which only asks.
     pub(crate) fn reserve(&mut self, len: usize) -> Outcome {
         if self.is_nvidia() {

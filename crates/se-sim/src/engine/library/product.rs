@@ -5,7 +5,7 @@ use se_sim_math::{Gemm, Precision, Triangle, Type};
 use super::call::Call;
 use super::operand::{Operand, Operation};
 use super::sizes;
-use crate::refusal::{Outcome, require};
+use crate::refusal::{Outcome, require, undefined};
 
 /// `D = alpha op(A) op(B) + beta C` for each of a batch.
 #[derive(Clone, Copy)]
@@ -61,7 +61,22 @@ impl Call {
         shapes.into_iter().try_for_each(|(name, of, shape)| self.check_leading(name, of, shape))?;
         let is_in_place = c.address == d.address;
         require!(!is_in_place || c == d, InvalidSize, "C is D, but has another layout");
-        self.reserve(0)?;
+        // hipBLASLt is not told that a call only asks for its workspace. Only 16-bit inputs with
+        // sums in `f32` get that far.
+        let is_delegated = self.uses_hipblaslt()?;
+        if !(is_delegated && a.element.size() == 2 && scale == Type::F32) {
+            self.reserve(0)?;
+        }
+        let stream = self.handle.stream;
+        if is_delegated && a.stride.is_none() && self.session.capture_of(stream)?.is_none() {
+            let is_busy = !self.session.ends(|id, _| id == stream).is_empty();
+            if is_busy {
+                return Err(undefined!(
+                    IllegalAddress,
+                    "it reads its lists of pointers at once, ahead of the work on its stream"
+                ));
+            }
+        }
         if m == 0 || n == 0 || count == 0 {
             return Ok(());
         }

@@ -32,12 +32,15 @@ impl Call {
         let order = if is_left { m } else { n };
         self.check_leading("A", a, [order; 2])?;
         self.check_leading("B", b, [m, n])?;
-        self.reserve((m * n).saturating_mul(count).saturating_mul(b.element.size()))?;
         if m == 0 || n == 0 || count == 0 {
-            return Ok(());
+            return self.reserve(0);
         }
         // SAFETY: the caller vouches for it.
         let alpha = unsafe { self.scalar(alpha, b.element) }?;
+        // rocBLAS zeroes B before it looks whether the call only asks for its workspace.
+        if !alpha.is_known_zero() {
+            self.reserve((m * n).saturating_mul(count).saturating_mul(b.element.size()))?;
+        }
         // A system on the right is the transpose of one on the left.
         if (a.operation == Operation::None) != is_left {
             triangle = triangle.transposed();

@@ -63,10 +63,10 @@ vector_routines! {
         rocblas_axpy_ex, rocblas_scal_ex, rocblas_dot_ex = Dot, rocblas_dotc_ex = ConjugateDot;
     ger: rocblas_sger(f32, false), rocblas_dger(f64, false), rocblas_cgeru(Single, false),
         rocblas_zgeru(Double, false), rocblas_cgerc(Single, true), rocblas_zgerc(Double, true);
-    f32, f32: rocblas_scopy, rocblas_snrm2, rocblas_sasum, rocblas_isamax, rocblas_sgemv;
-    f64, f64: rocblas_dcopy, rocblas_dnrm2, rocblas_dasum, rocblas_idamax, rocblas_dgemv;
-    Single, f32: rocblas_ccopy, rocblas_scnrm2, rocblas_scasum, rocblas_icamax, rocblas_cgemv;
-    Double, f64: rocblas_zcopy, rocblas_dznrm2, rocblas_dzasum, rocblas_izamax, rocblas_zgemv;
+    f32, f32: rocblas_scopy, rocblas_sasum, rocblas_isamax, rocblas_sgemv;
+    f64, f64: rocblas_dcopy, rocblas_dasum, rocblas_idamax, rocblas_dgemv;
+    Single, f32: rocblas_ccopy, rocblas_scasum, rocblas_icamax, rocblas_cgemv;
+    Double, f64: rocblas_zcopy, rocblas_dzasum, rocblas_izamax, rocblas_zgemv;
 }
 
 matrix_routines! {

@@ -12,24 +12,20 @@ pub(super) const LIBRARY: Library = Library {
         cuInit cuDriverGetVersion cuGetErrorName cuGetErrorString cuGetProcAddress_v2
 
         cuDeviceGet cuDeviceGetCount cuDeviceGetName cuDeviceGetUuid_v2 cuDeviceTotalMem_v2
-        cuDeviceGetAttribute cuDeviceGetPCIBusId cuDeviceCanAccessPeer cuDeviceGetP2PAttribute
-        cuDevicePrimaryCtxRetain cuDevicePrimaryCtxRelease_v2 cuDevicePrimaryCtxGetState
-        cuDevicePrimaryCtxSetFlags_v2
+        cuDeviceGetAttribute cuDeviceGetPCIBusId cuDeviceCanAccessPeer cuDevicePrimaryCtxRetain
+        cuDevicePrimaryCtxRelease_v2
 
         cuCtxGetCurrent cuCtxSetCurrent cuCtxPushCurrent_v2 cuCtxPopCurrent_v2 cuCtxGetDevice
-        cuCtxSynchronize cuCtxGetLimit cuCtxSetLimit cuCtxGetStreamPriorityRange
-        cuCtxGetCacheConfig cuCtxSetCacheConfig cuCtxGetSharedMemConfig cuCtxSetSharedMemConfig
-        cuCtxEnablePeerAccess cuCtxDisablePeerAccess
+        cuCtxSynchronize cuCtxGetStreamPriorityRange cuCtxEnablePeerAccess
 
         cuMemGetInfo_v2 cuMemAlloc_v2 cuMemFree_v2 cuMemAllocManaged cuMemHostAlloc
         cuMemAllocHost_v2 cuMemFreeHost cuMemHostRegister_v2 cuMemHostUnregister
         cuMemHostGetDevicePointer_v2 cuMemGetAddressRange_v2 cuPointerGetAttribute
-        cuPointerGetAttributes cuMemPrefetchAsync cuMemAdvise cuMemAllocAsync cuMemFreeAsync
+        cuPointerGetAttributes cuMemAllocAsync cuMemFreeAsync
 
         cuMemcpy cuMemcpyAsync cuMemcpyHtoD_v2 cuMemcpyDtoH_v2 cuMemcpyDtoD_v2
         cuMemcpyHtoDAsync_v2 cuMemcpyDtoHAsync_v2 cuMemcpyDtoDAsync_v2 cuMemcpyPeerAsync
-        cuMemcpy2DAsync_v2 cuMemcpy3DPeerAsync cuMemsetD8_v2 cuMemsetD8Async cuMemsetD16Async
-        cuMemsetD32Async cuMemsetD2D8Async cuMemsetD2D16Async cuMemsetD2D32Async
+        cuMemcpy2DAsync_v2 cuMemsetD8_v2 cuMemsetD8Async cuMemsetD16Async cuMemsetD32Async
 
         cuStreamCreate cuStreamCreateWithPriority cuStreamDestroy_v2 cuStreamGetPriority
         cuStreamGetFlags cuStreamGetCtx cuStreamQuery cuStreamSynchronize cuStreamWaitEvent
@@ -40,21 +36,18 @@ pub(super) const LIBRARY: Library = Library {
 
         cuModuleLoadData cuModuleLoadDataEx cuModuleLoadFatBinary cuModuleUnload
         cuModuleGetFunction cuModuleGetGlobal_v2 cuFuncGetAttribute cuFuncSetAttribute
-        cuFuncSetCacheConfig cuFuncSetSharedMemConfig cuFuncGetParamInfo
+        cuFuncSetCacheConfig cuFuncGetParamInfo
 
         cuOccupancyMaxActiveBlocksPerMultiprocessor cuOccupancyMaxPotentialBlockSize
         cuOccupancyMaxActiveBlocksPerMultiprocessorWithFlags cuOccupancyMaxActiveClusters
-        cuOccupancyAvailableDynamicSMemPerBlock cuOccupancyMaxPotentialClusterSize
 
         cuLaunchKernel cuLaunchKernelEx cuLaunchCooperativeKernel
 
-        cuTensorMapEncodeTiled cuTensorMapEncodeIm2col cuTensorMapReplaceAddress
+        cuTensorMapEncodeTiled
 
-        cuGraphCreate cuGraphDestroy cuGraphAddKernelNode_v2 cuGraphAddMemcpyNode
-        cuGraphAddMemsetNode cuGraphAddEmptyNode cuGraphAddChildGraphNode cuGraphAddDependencies
-        cuGraphAddNode cuGraphConditionalHandleCreate cuGraphGetNodes cuGraphNodeGetType
-        cuGraphInstantiateWithFlags cuGraphLaunch cuGraphExecDestroy cuGraphExecUpdate_v2
-        cuGraphExecKernelNodeSetParams_v2
+        cuGraphCreate cuGraphDestroy cuGraphAddEmptyNode cuGraphAddNode
+        cuGraphConditionalHandleCreate cuGraphInstantiateWithFlags cuGraphLaunch
+        cuGraphExecDestroy cuGraphExecUpdate_v2
 
         cuStreamBeginCapture_v2 cuStreamBeginCaptureToGraph cuStreamEndCapture cuStreamIsCapturing
         cuStreamGetCaptureInfo_v2 cuThreadExchangeStreamCaptureMode",

@@ -12,22 +12,18 @@ pub(super) const LIBRARY: Library = Library {
         hipInit hipDriverGetVersion hipRuntimeGetVersion hipGetErrorName hipGetErrorString
         hipGetLastError hipPeekAtLastError
 
-        hipGetDeviceCount hipGetDevice hipSetDevice hipDeviceGet hipDeviceGetName
-        hipDeviceGetUuid hipDeviceTotalMem hipDeviceGetAttribute hipGetDevicePropertiesR0600
-        hipDeviceGetPCIBusId hipGetDeviceFlags hipSetDeviceFlags hipDeviceSynchronize
-        hipDeviceGetLimit hipDeviceSetLimit hipDeviceGetStreamPriorityRange
-        hipDeviceGetCacheConfig hipDeviceSetCacheConfig hipDeviceGetSharedMemConfig
-        hipDeviceSetSharedMemConfig hipDeviceCanAccessPeer hipDeviceGetP2PAttribute
-        hipDeviceEnablePeerAccess hipDeviceDisablePeerAccess
+        hipGetDeviceCount hipGetDevice hipSetDevice hipDeviceGet hipDeviceGetName hipDeviceGetUuid
+        hipDeviceTotalMem hipDeviceGetAttribute hipGetDevicePropertiesR0600 hipDeviceGetPCIBusId
+        hipDeviceSynchronize hipDeviceGetStreamPriorityRange hipDeviceCanAccessPeer
+        hipDeviceEnablePeerAccess
 
-        hipMemGetInfo hipMalloc hipFree hipMallocManaged hipExtMallocWithFlags hipHostMalloc
-        hipHostFree hipHostRegister hipHostUnregister hipHostGetDevicePointer
-        hipMemGetAddressRange hipPointerGetAttribute hipPointerGetAttributes
-        hipMemPrefetchAsync hipMemAdvise hipMallocAsync hipFreeAsync
+        hipMemGetInfo hipMalloc hipFree hipMallocManaged hipHostMalloc hipHostFree hipHostRegister
+        hipHostUnregister hipHostGetDevicePointer hipMemGetAddressRange hipPointerGetAttribute
+        hipPointerGetAttributes hipMallocAsync hipFreeAsync
 
         hipMemcpy hipMemcpyAsync hipMemcpyHtoD hipMemcpyDtoH hipMemcpyDtoD hipMemcpyHtoDAsync
         hipMemcpyDtoHAsync hipMemcpyDtoDAsync hipMemcpyPeerAsync hipMemcpy2DAsync hipMemset
-        hipMemsetAsync hipMemsetD8Async hipMemsetD16Async hipMemsetD32Async hipMemset2DAsync
+        hipMemsetAsync hipMemsetD8Async hipMemsetD16Async hipMemsetD32Async
 
         hipStreamCreateWithFlags hipStreamCreateWithPriority hipStreamDestroy
         hipStreamGetPriority hipStreamGetFlags hipStreamGetDevice hipStreamQuery
@@ -38,18 +34,15 @@ pub(super) const LIBRARY: Library = Library {
         hipEventSynchronize hipEventElapsedTime
 
         hipModuleLoadData hipModuleLoadDataEx hipModuleUnload hipModuleGetFunction
-        hipModuleGetGlobal hipFuncGetAttribute hipFuncSetAttribute hipFuncSetCacheConfig
-        hipFuncSetSharedMemConfig
+        hipModuleGetGlobal hipFuncGetAttribute
 
         hipModuleOccupancyMaxActiveBlocksPerMultiprocessor
         hipModuleOccupancyMaxPotentialBlockSize
 
         hipModuleLaunchKernel hipModuleLaunchCooperativeKernel
 
-        hipGraphCreate hipGraphDestroy hipGraphAddKernelNode hipGraphAddMemcpyNode1D
-        hipGraphAddMemsetNode hipGraphAddEmptyNode hipGraphAddChildGraphNode hipGraphAddDependencies
-        hipGraphGetNodes hipGraphNodeGetType hipGraphInstantiateWithFlags hipGraphLaunch
-        hipGraphExecDestroy hipGraphExecUpdate hipGraphExecKernelNodeSetParams
+        hipGraphCreate hipGraphDestroy hipGraphInstantiateWithFlags hipGraphLaunch
+        hipGraphExecDestroy hipGraphExecUpdate
 
         hipStreamBeginCapture hipStreamBeginCaptureToGraph hipStreamEndCapture hipStreamIsCapturing
         hipStreamGetCaptureInfo_v2 hipThreadExchangeStreamCaptureMode",
@@ -64,8 +57,8 @@ pub(super) const LIBRARY: Library = Library {
         HIP_LAUNCH_PARAM_BUFFER_SIZE:*void",
     differences: &[
         // Counts of enumerators.
-        ("HIP 6.4", "hipGraphNodeTypeCount hipJitOptionNumOptions"),
-        ("HIP 7.1", "hipGraphNodeTypeCount hipJitOptionNumOptions hipLimitRange"),
+        ("HIP 6.4", "hipJitOptionNumOptions"),
+        ("HIP 7.1", "hipJitOptionNumOptions"),
     ],
     ..Library::PLAIN
 };

@@ -10,8 +10,7 @@ pub(super) const LIBRARY: Library = Library {
     stem: "hiprtc",
     functions: "
         hiprtcVersion hiprtcGetErrorString hiprtcCreateProgram hiprtcDestroyProgram
-        hiprtcCompileProgram hiprtcGetProgramLogSize hiprtcGetProgramLog
-        hiprtcAddNameExpression hiprtcGetLoweredName hiprtcGetCodeSize hiprtcGetCode
-        hiprtcGetBitcodeSize hiprtcGetBitcode",
+        hiprtcCompileProgram hiprtcGetProgramLogSize hiprtcGetProgramLog hiprtcAddNameExpression
+        hiprtcGetLoweredName hiprtcGetCodeSize hiprtcGetCode",
     ..Library::PLAIN
 };

@@ -11,7 +11,7 @@ pub(super) const LIBRARY: Library = Library {
     functions: "
         nvrtcVersion nvrtcGetErrorString nvrtcGetNumSupportedArchs nvrtcGetSupportedArchs
         nvrtcCreateProgram nvrtcDestroyProgram nvrtcCompileProgram nvrtcGetProgramLogSize
-        nvrtcGetProgramLog nvrtcAddNameExpression nvrtcGetLoweredName nvrtcGetPTXSize
-        nvrtcGetPTX nvrtcGetCUBINSize nvrtcGetCUBIN nvrtcGetLTOIRSize nvrtcGetLTOIR",
+        nvrtcGetProgramLog nvrtcAddNameExpression nvrtcGetLoweredName nvrtcGetPTXSize nvrtcGetPTX
+        nvrtcGetCUBINSize nvrtcGetCUBIN",
     ..Library::PLAIN
 };

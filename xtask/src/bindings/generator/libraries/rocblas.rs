@@ -23,9 +23,8 @@ pub(super) const LIBRARY: Library = Library {
         rocblas_start_device_memory_size_query rocblas_stop_device_memory_size_query
 
         rocblas_axpy_ex rocblas_scal_ex rocblas_dot_ex rocblas_dotc_ex rocblas_scopy rocblas_dcopy
-        rocblas_ccopy rocblas_zcopy rocblas_snrm2 rocblas_dnrm2 rocblas_scnrm2 rocblas_dznrm2
-        rocblas_sasum rocblas_dasum rocblas_scasum rocblas_dzasum rocblas_isamax rocblas_idamax
-        rocblas_icamax rocblas_izamax
+        rocblas_ccopy rocblas_zcopy rocblas_sasum rocblas_dasum rocblas_scasum rocblas_dzasum
+        rocblas_isamax rocblas_idamax rocblas_icamax rocblas_izamax
 
         rocblas_sgemv rocblas_dgemv rocblas_cgemv rocblas_zgemv rocblas_sger rocblas_dger
         rocblas_cgeru rocblas_zgeru rocblas_cgerc rocblas_zgerc
