@@ -198,6 +198,10 @@ unsafe fn gather(mpi: &Mpi, comm: Handle, size: usize, own: u64) -> Result<Vec<u
 /// Finalizing waits for all ranks, so one that has failed, or has lost another, ends the job instead.
 extern "C" fn exit(status: c_int, _: *mut c_void) {
     let Some(Ok(job)) = JOB.get() else { return };
+    // MPI itself may be exiting, from a call that this thread made under the lock.
+    if job.process != std::process::id() || !eventually(|| job.post.try_lock().is_ok()) {
+        return;
+    }
     let Ok(is_sound) = job.post().map(|post| !post.is_lost) else { return };
     let is_clean = status == 0 && is_sound && (!job.all_are_ours || job.leave().is_ok());
     let Ok(mut post) = job.post() else { return };
@@ -210,6 +214,7 @@ extern "C" fn exit(status: c_int, _: *mut c_void) {
         _ = finalized.recv();
     } else {
         log::debug!("rank {} ends the job, with status {status}", job.rank);
+        deliver_output();
         // SAFETY: MPI is initialized, and no other thread of ours calls it any more.
         _ = unsafe { call!(mpi, MPI_Abort(mpi.world.into(), failing(status))) };
     }
@@ -218,8 +223,27 @@ extern "C" fn exit(status: c_int, _: *mut c_void) {
 /// MPI's destructors must not run while our thread is still in its initialization.
 extern "C" fn exit_unstarted(status: c_int, _: *mut c_void) {
     if JOB.get().is_none() {
+        deliver_output();
         os::exit_now(failing(status));
     }
+}
+
+/// A launcher that ends a job drops what it has not read yet, which is the reason for the failure.
+fn deliver_output() {
+    eventually(|| !os::has_unread_output());
+    std::thread::sleep(Duration::from_millis(50));
+}
+
+/// Whether `is_so` comes true within a short while.
+fn eventually(is_so: impl Fn() -> bool) -> bool {
+    let start = Instant::now();
+    while !is_so() {
+        if start.elapsed() > Duration::from_secs(5) {
+            return false;
+        }
+        pause(start.elapsed());
+    }
+    true
 }
 
 fn failing(status: c_int) -> c_int {

@@ -1,4 +1,4 @@
-//! What is specific to Linux: a process's ancestors, its global symbols, and its exit status.
+//! What is specific to Linux: a process's ancestors, its global symbols, and its exit.
 
 use std::ffi::{c_int, c_void};
 use std::path::PathBuf;
@@ -38,6 +38,24 @@ pub(crate) fn on_exit(handler: extern "C" fn(c_int, *mut c_void)) -> bool {
             on_exit(handler, std::ptr::null_mut()) == 0
         }
     })
+}
+
+/// Whether standard output or error is a pipe with bytes that nobody has read.
+#[cfg(target_os = "linux")]
+pub(crate) fn has_unread_output() -> bool {
+    [libc::STDOUT_FILENO, libc::STDERR_FILENO].into_iter().any(|file| {
+        let mut unread: c_int = 0;
+        // SAFETY: the first only asks, and the second writes one integer.
+        unsafe {
+            let is_pipe = libc::fcntl(file, libc::F_GETPIPE_SZ) > 0;
+            is_pipe && libc::ioctl(file, libc::FIONREAD, &raw mut unread) == 0 && unread > 0
+        }
+    })
+}
+
+#[cfg(not(target_os = "linux"))]
+pub(crate) fn has_unread_output() -> bool {
+    false
 }
 
 /// Ends the process without its remaining exit handlers.

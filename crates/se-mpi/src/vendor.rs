@@ -20,8 +20,9 @@ pub(crate) fn connect(
 ) -> Result<Option<(&'static str, Box<dyn Link>)>> {
     let is_wanted = |name: &str| options.plugin().is_none_or(|chosen| chosen == name);
     let chain = registry().chain(device)?;
-    let offered = match channel.rank == 0 && channel.size() > 1 && options.plugin() != Some(NAME) {
-        false => Err(Error::unsupported("there is one rank")),
+    let is_sought = options.plugin().map_or(channel.size() > 1, |chosen| chosen != NAME);
+    let offered = match channel.rank == 0 && is_sought {
+        false => Err(Error::unsupported("none is asked for")),
         true => chain.dispatch(device, |name, plugin| match is_wanted(name) {
             true => plugin.unique_id(),
             false => Err(Error::unsupported("another was chosen")),
@@ -43,7 +44,7 @@ pub(crate) fn connect(
     let mut seen = HashSet::new();
     let obstacle = places.iter().enumerate().find_map(|(rank, place)| match offered {
         Err(ref why) if channel.rank == 0 => Some(why.to_string()),
-        _ if place.is_empty() => Some(format!("rank {rank} lacks it")),
+        _ if place.is_empty() => Some(format!("rank {rank} lacks the plugin")),
         _ => (!seen.insert(place)).then(|| format!("rank {rank} shares its device with another")),
     });
     match (own, obstacle, options.plugin()) {
@@ -55,12 +56,16 @@ pub(crate) fn connect(
                 Some(_) => error,
             })
         }
-        (_, Some(why), Some(chosen)) if chosen != NAME && channel.size() > 1 => {
+        (_, Some(why), Some(chosen)) if is_sought => {
             let message = format!("{chosen:?} can't connect the ranks: {why}");
             Err(Error::new(ErrorKind::Unsupported, message))
         }
         (_, why, _) => {
-            log::info!("MPI moves the data, not a plugin: {}", why.unwrap_or_default());
+            // On a GPU this costs much of the speed.
+            let is_gpu = device.description().pci_id.is_some();
+            let is_news = is_sought && is_gpu && channel.rank == 0;
+            let level = if is_news { log::Level::Warn } else { log::Level::Debug };
+            log::log!(level, "MPI moves the data through the host: {}", why.unwrap_or_default());
             Ok(None)
         }
     }
