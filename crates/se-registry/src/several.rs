@@ -33,3 +33,14 @@ pub fn open_several(first: &Executor, count: usize) -> Result<Vec<Executor>> {
         format!("{count} devices are needed from {} on, but {name} has {has}", first.id());
     Err(Error::new(ErrorKind::NotFound, message).with_help("use fewer, or the device `host`"))
 }
+
+/// Opens the device that is `index` places after `first`, counting round its platform's devices.
+/// With a process's rank on its machine as the index, the ranks there spread over the devices.
+pub fn open_nth(first: &Executor, index: usize) -> Result<Executor> {
+    let (platform, start) = (crate::platform(first.id().platform())?, first.id().ordinal());
+    let count = platform.device_count()?.max(1);
+    match index % count {
+        0 => Ok(first.clone()),
+        index => platform.executor((start + index) % count),
+    }
+}

@@ -24,7 +24,7 @@ pub enum Role {
     Constant,
     /// It lives for one run, and reads as zero until it is written.
     Temporary,
-    /// A temporary in pinned host memory.
+    /// A temporary in pinned host memory, on a device that has that.
     HostTemporary,
 }
 

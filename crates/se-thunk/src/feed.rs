@@ -7,9 +7,9 @@ use std::time::{Duration, Instant};
 use se_core::command_buffer::HostStep;
 use se_core::{Error, ErrorKind, Result, Stream};
 
-use crate::Tensor;
+use crate::{RunContext, Tensor};
 
-/// How often a waiting thunk looks whether its run has been cancelled.
+/// How often a waiting thunk looks whether its run has been cancelled or has failed elsewhere.
 const GLANCE: Duration = Duration::from_millis(5);
 
 /// A bounded queue of items, each a list of tensors. A run takes one as its
@@ -118,7 +118,7 @@ impl Feed {
     ) -> Result<MutexGuard<'_, State>> {
         let (mut state, start) = (self.lock(), Instant::now());
         while !state.is_closed && !suits(state.items.len()) {
-            step.map_or(Ok(()), HostStep::check_cancelled)?;
+            step.map_or(Ok(()), RunContext::check)?;
             let limit = self.timeout.unwrap_or(Duration::MAX);
             let left = limit.saturating_sub(start.elapsed());
             if left.is_zero() {

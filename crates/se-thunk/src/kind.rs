@@ -53,6 +53,12 @@ pub trait Kind: Any + fmt::Debug + Send + Sync {
         false
     }
 
+    /// Whether its action works with other replicas, through a communicator from its [`Views`]. It
+    /// then counts as [waiting](Self::waits).
+    fn is_collective(&self) -> bool {
+        false
+    }
+
     /// Whether it carries code of its own that nothing can check.
     fn carries_code(&self) -> bool {
         false

@@ -1,6 +1,7 @@
 //! The form of each built-in kind of thunk. Its names and defaults are fixed for version 1.
 
 mod arithmetic;
+mod collectives;
 mod control;
 mod custom_call;
 mod kernel;
@@ -27,6 +28,7 @@ pub(crate) fn register(codec: Codec) -> Codec {
         .with_kind("custom_call", custom_call::read, custom_call::write)
         .with_kind("kernel", kernel::read, kernel::write);
     let groups = [
+        collectives::register,
         linalg::register,
         memory::register,
         neural::register,

@@ -29,7 +29,7 @@ fn floats(tensor: &Tensor) -> Option<Vec<f64>> {
 fn check(program: &Program) {
     // SAFETY: the fixture's kernel has one thread for each element of its operands.
     let executable = unsafe { program.initialize_unchecked(&host(), &InitOptions::new()) }.unwrap();
-    let (infeed, outfeed) = (Feed::new(1), Feed::new(1));
+    let (infeed, outfeed) = (Feed::new(1), Feed::new(2));
     infeed.push(vec![Tensor::new(&[2], &[1, 2]).unwrap()]).unwrap();
     let options = RunOptions::new().with_infeed(&infeed).with_outfeed(&outfeed);
     let given = ("given", Tensor::new(&[2], &[10f32, 20.0]).unwrap());
@@ -37,6 +37,9 @@ fn check(program: &Program) {
 
     let item = [Tensor::new(&[2], &[101, 102]), Tensor::new(&[2, 1], &[-3f32, 0.04])];
     assert_eq!(outfeed.pop().unwrap().unwrap(), item.map(Result::unwrap));
+    // With one replica, the collectives hand on what they are given, and nothing is received.
+    let item = [[10f32, 20.0], [0.0; 2]].map(|values| Tensor::new(&[2], &values).unwrap());
+    assert_eq!(outfeed.pop().unwrap().unwrap(), item);
     let expected = TensorFile::open(fixture("version1.results.safetensors")).unwrap();
     assert_eq!(expected.names().len() + 2, results.len());
     for (name, got) in &results[2..] {

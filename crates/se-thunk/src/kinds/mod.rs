@@ -6,6 +6,8 @@
 mod arithmetic;
 #[cfg(feature = "blas")]
 mod blas;
+#[cfg(feature = "collective")]
+mod collective;
 mod conditional;
 mod copy;
 mod custom_call;
@@ -30,6 +32,8 @@ mod window;
 pub use arithmetic::{Arithmetic, ArithmeticOp};
 #[cfg(feature = "blas")]
 pub use blas::*;
+#[cfg(feature = "collective")]
+pub use collective::*;
 pub use conditional::{Conditional, Selector};
 pub use copy::Copy;
 pub use custom_call::CustomCall;

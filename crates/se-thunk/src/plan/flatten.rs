@@ -77,7 +77,7 @@ impl Flattener<'_> {
     }
 
     fn leaf(&self, at: &At<'_>, kind: Arc<dyn Kind>) -> Result<Step> {
-        let (operands, waits) = (kind.operands(), kind.waits());
+        let (operands, waits) = (kind.operands(), kind.waits() || kind.is_collective());
         Ok(Step { waits, ..self.step(at, Work::Leaf(kind), operands)? })
     }
 

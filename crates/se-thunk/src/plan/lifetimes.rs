@@ -6,7 +6,7 @@
 
 use std::sync::Arc;
 
-use super::{Step, Work};
+use super::{Step, Work, walk};
 use crate::kinds::Memzero;
 use crate::{Access, Allocation, Operand, Region, Role};
 
@@ -50,7 +50,32 @@ pub(super) fn find(allocations: &[Allocation], steps: &mut Vec<Step>) -> Lives {
     }
     let life =
         |uses: Uses| uses.local.map_or(uses.top, |(_, first, last)| (first.first, last.last));
-    uses.into_iter().map(|uses| uses.map(life)).collect()
+    let mut lives = uses.into_iter().map(|uses| uses.map(life)).collect();
+    if steps.iter().any(Step::is_collective) {
+        prolong(steps, &mut lives);
+    }
+    lives
+}
+
+/// Keeps the temporaries of each collective of the top level until its result is needed. A step
+/// that took their memory sooner could not overlap with it.
+fn prolong(steps: &[Step], lives: &mut Lives) {
+    let mut end = 0;
+    walk(steps, &mut |step| end = step.id);
+    let mut next_use = vec![end; lives.len()];
+    for step in steps.iter().rev() {
+        if step.is_collective() {
+            let written = step.operands.iter().filter(|operand| operand.writes());
+            let needed = written.map(|it| next_use[it.region.allocation()]).min().unwrap_or(end);
+            for operand in &step.operands {
+                let life = &mut lives[operand.region.allocation()];
+                *life = life.map(|(first, last)| (first, last.max(needed)));
+            }
+        }
+        walk(std::slice::from_ref(step), &mut |inner| {
+            inner.operands.iter().for_each(|it| next_use[it.region.allocation()] = step.id);
+        });
+    }
 }
 
 fn zeroing(index: usize, allocation: &Allocation) -> Step {

@@ -5,6 +5,7 @@ mod flatten;
 mod lifetimes;
 mod verify;
 
+use std::fmt;
 use std::sync::Arc;
 
 use se_core::Result;
@@ -20,6 +21,7 @@ pub(crate) struct Plan {
     /// The bytes of the temporaries on the device, and of those in pinned memory.
     pub(crate) arenas: [usize; 2],
     pub(crate) carries_code: bool,
+    pub(crate) has_collectives: bool,
 }
 
 /// A thunk that does something. Sequences and dynamic slices are opened up into their steps.
@@ -72,9 +74,10 @@ impl Plan {
         let mut steps = flatten::steps(allocations, thunks)?;
         let lives = lifetimes::find(allocations, &mut steps);
         let arenas = arena::pack(allocations, &lives, &mut places)?;
-        let mut carries_code = false;
+        let (mut carries_code, mut has_collectives) = (false, false);
         walk(&steps, &mut |step| {
             carries_code |= matches!(&step.work, Work::Leaf(kind) if kind.carries_code());
+            has_collectives |= step.is_collective();
             for operand in &step.operands {
                 if let (Place::Argument(number), Some((dtype, _))) =
                     (places[operand.region.allocation()], operand.elements)
@@ -84,7 +87,7 @@ impl Plan {
             }
         });
         order(&mut steps, &places);
-        Ok(Self { steps, places, arguments, arenas, carries_code })
+        Ok(Self { steps, places, arguments, arenas, carries_code, has_collectives })
     }
 }
 
@@ -125,9 +128,19 @@ impl Step {
         Self { id: 0, path, kind, label, work, operands, blocks, waits: false, after }
     }
 
+    pub(crate) fn is_collective(&self) -> bool {
+        matches!(&self.work, Work::Leaf(kind) if kind.is_collective())
+    }
+
     /// What errors call it.
     pub(crate) fn name(&self) -> String {
         name(&self.path, &self.kind, self.label.as_deref())
+    }
+}
+
+impl fmt::Display for Step {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.name())
     }
 }
 

@@ -1,5 +1,6 @@
 //! The checks on a run's arguments.
 
+use se_core::command_buffer::Hazards;
 use se_core::plugin::operand;
 use se_core::{Args, DType, Error, Result, Slice, Stream};
 use smallvec::SmallVec;
@@ -14,8 +15,7 @@ pub(super) fn check(program: &Program, stream: &Stream, args: &Args<'_>) -> Resu
         let message = format!("{given} arguments were given, but the program takes {names:?}");
         return Err(Error::invalid(message));
     }
-    // Each argument's start, end and number, and whether it is written.
-    let mut ranges = SmallVec::<[(u64, u64, usize, bool); 12]>::new();
+    let mut extents = SmallVec::<[_; 12]>::new();
     let declared = program.arguments().zip(&program.plan().arguments);
     for (number, ((allocation, argument), arg)) in declared.zip(args.raw().iter()).enumerate() {
         let refuse = |why: String| Err(Error::invalid(format!("{allocation:?} {why}")));
@@ -42,24 +42,13 @@ pub(super) fn check(program: &Program, stream: &Stream, args: &Args<'_>) -> Resu
                     argument.alignment
                 ));
             }
-            ranges.push((start, start + slice.len() as u64, number, is_written));
+            extents.push((0, start, start + slice.len() as u64, is_written, number));
         }
     }
-    ranges.sort_unstable();
-    // The furthest end so far, and whose it is: of any argument, and of a written one.
-    let (mut any, mut written) = ((0, 0), (0, 0));
-    for (start, end, number, is_written) in ranges {
-        let (reach, other) = if is_written { any } else { written };
-        if start < reach {
-            let name = |number| program.arguments().nth(number).map_or("", |it| it.name());
-            let message =
-                format!("{:?} and {:?} overlap, and one is written", name(other), name(number));
-            return Err(Error::invalid(message));
-        }
-        any = any.max((end, number));
-        written = if is_written { written.max((end, number)) } else { written };
-    }
-    Ok(())
+    Hazards::clash(&mut extents).map_or(Ok(()), |numbers| {
+        let [one, other] = numbers.map(|at| program.arguments().nth(at).map_or("", |it| it.name()));
+        Err(Error::invalid(format!("{one:?} and {other:?} overlap, and one is written")))
+    })
 }
 
 fn is_aligned(args: &Args<'_>, number: usize, alignment: usize) -> bool {

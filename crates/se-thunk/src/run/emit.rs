@@ -45,6 +45,9 @@ impl<'a> Emitter<'a> {
 
     /// Enqueues a step that is not control flow.
     pub(super) fn enqueue(&self, stream: &Stream, step: &Step) -> Result<()> {
+        if self.variant.is_rehearsal && step.is_collective() {
+            return Ok(());
+        }
         let views = Views { memory: &self.memory, operands: &step.operands, variant: self.variant };
         let enqueued = self.loaded.actions[step.id].iter().try_for_each(|it| it.0(stream, &views));
         enqueued.map_err(|error| error.within(step.name()))

@@ -2,8 +2,10 @@
 
 use se_core::command_buffer::RecordOptions;
 use se_core::{
-    Args, CommandBuffer, Error, Event, MemorySpace, Priority, Result, SharedView, Stream,
+    Args, Capability, CommandBuffer, Error, Event, MemorySpace, Priority, Result, SharedView,
+    Stream,
 };
+use se_core::{StreamOptions, trace};
 
 use super::emit::{self, Emitter};
 use super::lanes::{self, Segment};
@@ -33,8 +35,15 @@ enum Part {
 
 fn arenas(loaded: &Loaded, stream: &Stream) -> Result<Vec<SharedView<u8>>> {
     let [device, host] = loaded.program.plan().arenas;
-    let host_space = if host > 0 { MemorySpace::Pinned } else { MemorySpace::Device };
+    let is_pinned = host > 0 && loaded.executor.has(Capability::PinnedMemory);
+    let host_space = if is_pinned { MemorySpace::Pinned } else { MemorySpace::Device };
     Ok(vec![stream.alloc(device)?.into(), stream.alloc_with(host, host_space)?.into()])
+}
+
+/// The stream of a lane. Stamps are what orders it with the others.
+fn side(loaded: &Loaded, lane: usize) -> Result<Stream> {
+    let options = StreamOptions::new().with_name(format!("lane {lane}")).with_automatic_waits();
+    loaded.executor.stream_with(&options)
 }
 
 /// Makes a run a part of the command buffer that `stream` is recording.
@@ -47,7 +56,9 @@ pub(super) fn record_into(
 ) -> Result<()> {
     let steps = &loaded.program.plan().steps;
     if steps.iter().any(|step| step.waits) {
-        return Err(Error::invalid("a program that waits for the host can't be recorded"));
+        return Err(Error::invalid(
+            "a program that waits for the host or for replicas can't be recorded",
+        ));
     }
     let (arenas, nested) = (arenas(loaded, stream)?, RecordOptions::new().nested());
     let commands = emit::record(loaded, variant, &arenas, nested, steps.iter())?;
@@ -87,7 +98,7 @@ impl Instance {
                 .for_each(|(all, own)| *all = own.max(*all));
         }
         let sides =
-            (1..lanes::count(segments)).map(|_| executor.stream()).collect::<Result<_>>()?;
+            (1..lanes::count(segments)).map(|lane| side(loaded, lane)).collect::<Result<_>>()?;
         Ok(Self {
             variant: variant.clone(),
             arenas,
@@ -125,8 +136,8 @@ impl Instance {
         arguments: &Args<'_>,
         options: &RunOptions,
     ) -> Result<()> {
-        for side in self.sides.iter_mut().filter(|side| side.status().is_err()) {
-            *side = loaded.executor.stream()?;
+        for (failed, lane) in self.sides.iter_mut().zip(1..).filter(|it| it.0.status().is_err()) {
+            *failed = side(loaded, lane)?;
         }
         self.ran_on = Some(stream.raw_handle());
         for arena in self.arenas.iter().filter(|arena| !arena.is_empty()) {
@@ -141,7 +152,10 @@ impl Instance {
                 Part::Commands(commands) => {
                     stream.submit_with(commands, arguments, &options.submit)
                 }
-                Part::Direct(step) => emitter.enqueue(stream, &loaded.program.plan().steps[*step]),
+                Part::Direct(step) => {
+                    let step = &loaded.program.plan().steps[*step];
+                    trace::named(step, || emitter.enqueue(stream, step))
+                }
             }
         });
         self.sides.iter().try_for_each(|side| stream.wait_for_stream(side))?;

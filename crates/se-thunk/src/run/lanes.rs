@@ -66,10 +66,10 @@ pub(super) fn divide(steps: &[Step], executor: &Executor, schedule: Schedule) ->
                 cores.min(AUTO_LANES).max(1 + usize::from(steps.iter().any(|step| step.waits)));
             let cost = |step: &Step| cost(step, cores == 1);
             let alone: f64 = steps.iter().map(|step| cost(step).0).sum();
+            // A collective takes as long as the slowest replica, which no estimate knows.
+            let share = if steps.iter().any(Step::is_collective) { 1.0 } else { WORTHWHILE };
             match assign(steps, count, HAND_OVER, cost) {
-                (lanes, time) if time + 2.0 * HAND_OVER < WORTHWHILE * alone => {
-                    group(steps, &lanes)
-                }
+                (lanes, time) if time + 2.0 * HAND_OVER < share * alone => group(steps, &lanes),
                 _ => vec![Segment::whole(steps)],
             }
         }

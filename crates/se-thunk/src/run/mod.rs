@@ -12,7 +12,7 @@ mod views;
 use std::fmt;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-pub use options::{DeviceAssignment, InitOptions, RunContext, RunOptions, Schedule};
+pub use options::{InitOptions, RunContext, RunOptions, Schedule};
 pub use profile::{Profiler, ThunkProfile};
 pub use setup::Setup;
 pub use views::Views;
@@ -55,11 +55,12 @@ impl Executable {
         let instances = Mutex::default();
         let loaded = Loaded { program, executor, actions, constants, options, segments, instances };
         // Recording it now finds what only a device can object to.
-        let first = Instance::new(&loaded, &Variant::default())?;
+        let is_rehearsal = loaded.program.plan().has_collectives;
+        let first = Instance::new(&loaded, &Variant { is_rehearsal, ..Variant::default() })?;
         if loaded.segments.iter().any(|segment| segment.is_direct) {
             first.rehearse(&loaded)?;
         }
-        loaded.instances().push(first);
+        loaded.instances().extend((!is_rehearsal).then_some(first));
         Ok(Self(Arc::new(loaded)))
     }
 
@@ -93,38 +94,59 @@ impl Executable {
     ) -> Result<()> {
         let loaded = &*self.0;
         let run = || {
-            if stream.executor() != &loaded.executor {
-                let message = format!("the program was initialized for {}", loaded.executor.id());
-                return Err(Error::invalid(message));
-            }
-            arguments::check(&loaded.program, stream, arguments)?;
+            self.check(stream, arguments)?;
             let variant = options.variant(&loaded.executor)?;
             if stream.is_recording() {
                 return instance::record_into(loaded, &variant, stream, arguments, options);
             }
-            let mut instance = loaded.take(stream, &variant)?;
-            match arguments::are_aligned(arguments, &instance.alignments) {
-                true => instance.run(loaded, stream, arguments, options)?,
-                false => {
-                    let alignments = instance.alignments.clone();
-                    let run = |copies: &Args<'_>| instance.run(loaded, stream, copies, options);
-                    arguments::through_copies(
-                        &loaded.program,
-                        stream,
-                        arguments,
-                        &alignments,
-                        run,
-                    )?;
-                }
+            #[cfg(feature = "collective")]
+            if let Some(all) = variant.assignment.as_ref().filter(|all| all.replicas() > 1)
+                && loaded.program.plan().has_collectives
+            {
+                let (options, communicator) = options.joining(all, variant.replica)?;
+                let enqueued = loaded.enqueue(stream, &variant, arguments, &options);
+                let watched = enqueued.and_then(|()| communicator.abort_on_failure(stream));
+                return watched.inspect_err(|error| communicator.abort(error));
             }
-            loaded.instances().push(instance);
-            Ok(())
+            loaded.enqueue(stream, &variant, arguments, options)
         };
         run().map_err(|error| error.during("run", stream.executor().id()))
+    }
+
+    /// Checks that a run can be enqueued on this stream with these arguments.
+    pub(crate) fn check(&self, stream: &Stream, arguments: &Args<'_>) -> Result<()> {
+        let Loaded { executor, program, .. } = &*self.0;
+        if stream.executor() != executor {
+            return Err(Error::invalid(format!(
+                "the program was initialized for {}",
+                executor.id()
+            )));
+        }
+        arguments::check(program, stream, arguments)
     }
 }
 
 impl Loaded {
+    /// The arguments have been checked.
+    fn enqueue(
+        &self,
+        stream: &Stream,
+        variant: &Variant,
+        arguments: &Args<'_>,
+        options: &RunOptions,
+    ) -> Result<()> {
+        let mut instance = self.take(stream, variant)?;
+        if arguments::are_aligned(arguments, &instance.alignments) {
+            instance.run(self, stream, arguments, options)?;
+        } else {
+            let alignments = instance.alignments.clone();
+            let run = |copies: &Args<'_>| instance.run(self, stream, copies, options);
+            arguments::through_copies(&self.program, stream, arguments, &alignments, run)?;
+        }
+        self.instances().push(instance);
+        Ok(())
+    }
+
     fn instances(&self) -> MutexGuard<'_, Vec<Instance>> {
         self.instances.lock().unwrap_or_else(PoisonError::into_inner)
     }

@@ -2,11 +2,13 @@
 
 use std::sync::Arc;
 
+#[cfg(feature = "collective")]
+use se_collective::Communicator;
 use se_core::command_buffer::{HostStep, SubmitOptions};
-use se_core::{Autotuner, CancelToken, DeviceId, Error, Executor, Result};
+use se_core::{Autotuner, CancelToken, Error, Executor, Result};
 
 use super::Profiler;
-use crate::Feed;
+use crate::{DeviceAssignment, Feed};
 
 /// How a program's steps are given to a device. The results are the same for each.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -49,31 +51,6 @@ impl InitOptions {
     }
 }
 
-/// The device of each replica of a program.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct DeviceAssignment(Arc<[DeviceId]>);
-
-impl DeviceAssignment {
-    /// Replica `i` runs on the `i`th of `devices`, which are distinct.
-    pub fn new<'a>(devices: impl IntoIterator<Item = &'a Executor>) -> Result<Self> {
-        let ids: Vec<_> = devices.into_iter().map(|device| device.id().clone()).collect();
-        match ids.iter().enumerate().find(|&(index, id)| ids[..index].contains(id)) {
-            Some((_, twice)) => Err(Error::invalid(format!("{twice} is assigned two replicas"))),
-            None => Ok(Self(ids.into())),
-        }
-    }
-
-    /// The number of replicas.
-    pub fn replicas(&self) -> usize {
-        self.0.len()
-    }
-
-    /// The replica that runs on a device.
-    pub fn replica(&self, device: &Executor) -> Option<usize> {
-        self.0.iter().position(|id| id == device.id())
-    }
-}
-
 /// What belongs to one run. Make it once for many runs, which then need no heap memory.
 #[derive(Clone, Debug, Default)]
 pub struct RunOptions {
@@ -86,9 +63,12 @@ pub struct RunOptions {
 /// What the host steps of a run can know of it.
 #[derive(Clone, Debug, Default)]
 pub struct RunContext {
-    run_id: u64,
+    run_id: Option<u64>,
     infeed: Option<Feed>,
     outfeed: Option<Feed>,
+    /// In this run, if it has collectives and other replicas.
+    #[cfg(feature = "collective")]
+    communicator: Option<Communicator>,
 }
 
 /// The options that are fixed when a program is recorded.
@@ -97,18 +77,22 @@ pub(super) struct Variant {
     pub(super) assignment: Option<DeviceAssignment>,
     pub(super) replica: usize,
     pub(super) profiler: Option<Profiler>,
+    /// Whether it is never to run, so that collectives need no replicas.
+    pub(super) is_rehearsal: bool,
 }
 
 impl RunOptions {
-    /// One replica, with run id 0 and no feed.
+    /// One replica, with no run id and no feed.
     pub fn new() -> Self {
         Self::default()
     }
 
-    /// Sets the number by which the replicas of one run find each other.
+    /// Sets the number by which the replicas of one run find each other. Runs that may overlap need
+    /// different ones, and that of a failed run stays failed. Those from 2⁶³ on are for runs that are
+    /// given none, which meet in the order in which each replica enqueues them.
     #[must_use]
     pub fn with_run_id(self, run_id: u64) -> Self {
-        self.change(|context| context.run_id = run_id)
+        self.change(|context| context.run_id = Some(run_id))
     }
 
     /// Sets the queue that [`Infeed`](crate::kinds::Infeed) thunks take from.
@@ -141,6 +125,26 @@ impl RunOptions {
         Self { profiler: Some(profiler.clone()), ..self }
     }
 
+    /// Sets the run id, unless it has one.
+    #[cfg(feature = "collective")]
+    pub(crate) fn or_run_id(self, run_id: impl FnOnce() -> u64) -> Self {
+        self.change(|context| _ = context.run_id.get_or_insert_with(run_id))
+    }
+
+    /// Those of a replica's part in a run with collectives, and its communicator in that run.
+    #[cfg(feature = "collective")]
+    pub(super) fn joining(
+        &self,
+        all: &DeviceAssignment,
+        replica: usize,
+    ) -> Result<(Self, Communicator)> {
+        let communicator = all.communicator(replica)?;
+        let options = self.clone().or_run_id(|| all.own_id(&communicator));
+        let communicator = communicator.for_run(options.context.run_id());
+        let options = options.change(|context| context.communicator = Some(communicator.clone()));
+        Ok((options, communicator))
+    }
+
     fn change(mut self, change: impl FnOnce(&mut RunContext)) -> Self {
         change(&mut self.context);
         Self { submit: self.submit.with_context(Arc::new(self.context.clone())), ..self }
@@ -153,6 +157,7 @@ impl RunOptions {
             assignment: self.assignment.clone(),
             replica,
             profiler: self.profiler.clone(),
+            is_rehearsal: false,
         })
     }
 }
@@ -161,13 +166,26 @@ impl RunContext {
     /// That of the run which a thunk's host step is a part of. The thunk must say that it
     /// [waits](crate::Kind::waits).
     pub fn of<'a>(step: &HostStep<'a>) -> &'a Self {
-        static NONE: RunContext = RunContext { run_id: 0, infeed: None, outfeed: None };
+        static NONE: RunContext = RunContext {
+            run_id: None,
+            infeed: None,
+            outfeed: None,
+            #[cfg(feature = "collective")]
+            communicator: None,
+        };
         step.context().unwrap_or(&NONE)
     }
 
-    /// The run id.
+    /// The run id, or 0 if the run has none.
     pub fn run_id(&self) -> u64 {
-        self.run_id
+        self.run_id.unwrap_or(0)
+    }
+
+    /// Fails if the step's run has been cancelled, or has lost another replica.
+    pub(crate) fn check(step: &HostStep<'_>) -> Result<()> {
+        #[cfg(feature = "collective")]
+        Self::of(step).communicator.iter().try_for_each(Communicator::status)?;
+        step.check_cancelled()
     }
 
     pub(crate) fn infeed(&self) -> Result<&Feed> {

@@ -2,12 +2,13 @@
 
 use std::fmt;
 
+#[cfg(feature = "collective")]
+use se_collective::Communicator;
 use se_core::{Args, Error, ErrorKind, Result, SharedView, Slice, SliceMut};
 
-use super::DeviceAssignment;
 use super::options::Variant;
 use crate::plan::Place;
-use crate::{Operand, Region};
+use crate::{DeviceAssignment, Operand, Region};
 
 /// A run's buffers, or what stands for them in a recording.
 pub(super) trait Arguments {
@@ -120,6 +121,29 @@ impl<'a> Views<'a> {
     /// The devices of all the replicas, if the run has been given them.
     pub fn assignment(&self) -> Option<&'a DeviceAssignment> {
         self.variant.assignment.as_ref()
+    }
+
+    /// The number of replicas of the run.
+    pub fn replicas(&self) -> usize {
+        self.assignment().map_or(1, DeviceAssignment::replicas)
+    }
+
+    /// For a [collective](crate::Kind::is_collective), this replica's communicator within the one of
+    /// `groups` that lists it. No groups means all replicas. One that is alone in its group has none.
+    #[cfg(feature = "collective")]
+    pub fn communicator(&self, groups: &[Vec<usize>]) -> Result<Option<Communicator>> {
+        let (replica, replicas) = (self.replica(), self.replicas());
+        let members = groups.iter().flatten();
+        if !groups.is_empty()
+            && (members.clone().count() != replicas || members.max() >= Some(&replicas))
+        {
+            let message =
+                format!("the groups {groups:?} don't divide the run's {replicas} replicas");
+            return Err(Error::invalid(message).with_help("put each replica in one group"));
+        }
+        let Some(all) = self.assignment().filter(|_| replicas > 1) else { return Ok(None) };
+        let group = all.communicator(replica)?.split(groups)?.filter(|group| group.size() > 1);
+        Ok(group.map(|group| group.for_run_of(|step| crate::RunContext::of(step).run_id())))
     }
 
     fn position(&self, name: &str) -> Option<usize> {

@@ -1,24 +1,38 @@
 //! The thunk runtime. Each case runs its programs with every schedule.
 
 mod arithmetic;
+mod collective_thunk;
 mod custom_call;
 mod feed;
 mod math_thunk;
 mod neural_thunk;
 mod program;
 mod random_program;
+mod replicas;
 mod sheet;
 mod thunk;
 
 use se_core::{Args, DType, LaunchConfig, Pod, Priority, Result};
 use se_thunk::kinds::Kernel;
-use se_thunk::{Executable, InitOptions, Program, ProgramBuilder, Region, RunOptions, Schedule};
+use se_thunk::{DeviceAssignment, Executable, InitOptions, Program, ProgramBuilder};
+use se_thunk::{Region, RunOptions, Schedule};
 
 use crate::check::{Outcome, Stop, same};
 use crate::context::{Context, or_skip};
 use crate::kernels::ADD;
 
-groups![thunk, arithmetic, math_thunk, neural_thunk, custom_call, feed, program, random_program];
+groups![
+    thunk,
+    arithmetic,
+    math_thunk,
+    neural_thunk,
+    collective_thunk,
+    custom_call,
+    feed,
+    program,
+    replicas,
+    random_program
+];
 
 const SCHEDULES: [Schedule; 4] =
     [Schedule::InOrder, Schedule::Streams(3), Schedule::CommandBuffer, Schedule::Auto];
@@ -38,6 +52,18 @@ fn each_schedule(
             skip => skip,
         })
     })
+}
+
+/// The most replicas that a case runs.
+fn most_replicas(cx: &Context) -> Result<usize> {
+    Ok(cx.platform.device_count()?.min(4))
+}
+
+/// The case's device, and those after it.
+fn assignment(cx: &Context, count: usize) -> Result<DeviceAssignment> {
+    let devices = cx.platform.device_count()?;
+    let device = |index| cx.platform.executor((cx.target.ordinal + index) % devices);
+    DeviceAssignment::new(&(0..count).map(device).collect::<Result<Vec<_>>>()?)
 }
 
 /// Runs a program whose one argument holds `state`, and returns what that holds afterwards.
