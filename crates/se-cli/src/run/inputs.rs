@@ -1,4 +1,4 @@
-//! Finding a program's parameters and state in the files that `--input` names.
+//! Finding a program's parameters, state and infeed items in the files that are given for them.
 
 use std::collections::HashMap;
 use std::fs::File;
@@ -77,4 +77,35 @@ fn read_shared(allocation: &Allocation, files: &[TensorFile]) -> Result<Tensor> 
             bail!("no input has it, only {found:?}{more}; give it with --input {name}=FILE")
         }
     }
+}
+
+/// The infeed's items. A file has the tensors of an item in the order of their names, each with a
+/// first dimension that counts the items.
+pub(super) fn read_items(paths: &[PathBuf]) -> Result<Vec<Vec<Tensor>>> {
+    let mut items = Vec::new();
+    for path in paths {
+        let stacks = if is_npy(path) {
+            vec![npy::load(path)?]
+        } else {
+            let file = TensorFile::open(path)?;
+            file.names().map(|name| file.read(name)).collect::<Result<_, _>>()?
+        };
+        let count = stacks.first().and_then(|stack| stack.shape().first());
+        let is_shared = |count: &&usize| stacks.iter().all(|it| it.shape().first() == Some(count));
+        let Some(&count) = count.filter(is_shared) else {
+            let path = path.display();
+            bail!("{path} has {stacks:?}, but needs one first dimension that counts the items");
+        };
+        let bytes: usize = stacks.iter().map(|stack| stack.bytes().len()).sum();
+        ensure!(count <= bytes, "the {count} items of {} are empty", path.display());
+        for index in 0..count {
+            let cut = |stack: &Tensor| {
+                let size = stack.bytes().len() / count;
+                let bytes = stack.bytes()[index * size..][..size].to_vec();
+                Tensor::from_bytes(stack.dtype(), &stack.shape()[1..], bytes)
+            };
+            items.push(stacks.iter().map(cut).collect::<Result<_, _>>()?);
+        }
+    }
+    Ok(items)
 }

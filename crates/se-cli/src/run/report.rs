@@ -16,9 +16,20 @@ const BRIEF: usize = 16;
 #[derive(Clone, Copy)]
 pub(super) struct Report {
     pub(super) json: bool,
+    /// Whose it is, if there are several.
+    pub(super) replica: Option<usize>,
 }
 
 impl Report {
+    /// What starts each line, or each object's members.
+    fn prefix(self) -> String {
+        match (self.replica, self.json) {
+            (None, _) => String::new(),
+            (Some(replica), true) => format!(r#""replica":{replica},"#),
+            (Some(replica), false) => format!("replica {replica}: "),
+        }
+    }
+
     fn tensor(self, tensor: &Tensor) -> Result<String> {
         let elements = se_program::elements_as_json(tensor)?;
         if self.json {
@@ -36,23 +47,23 @@ impl Report {
         while let Some(item) = feed.pop()? {
             let tensors = item.iter().map(|it| self.tensor(it)).collect::<Result<Vec<_>>>()?;
             let line = match self.json {
-                true => format!(r#"{{"outfeed":[{}]}}"#, tensors.join(",")),
-                false => format!("outfeed: {}", tensors.join("; ")),
+                true => format!(r#"{{{}"outfeed":[{}]}}"#, self.prefix(), tensors.join(",")),
+                false => format!("{}outfeed: {}", self.prefix(), tensors.join("; ")),
             };
             writeln!(io::stdout(), "{line}").context("can't print the outfeed")?;
         }
         Ok(())
     }
 
+    /// `times` are in order.
     pub(super) fn end(
         self,
         executor: &Executor,
         results: Option<&[(&str, &Tensor)]>,
-        mut times: Vec<Duration>,
+        times: &[Duration],
         is_repeated: bool,
         profiler: Option<&Profiler>,
     ) -> Result<()> {
-        times.sort_unstable();
         let (runs, least, median) = (times.len(), times[0], times[times.len() / 2]);
         let mut lines = Vec::new();
         for (name, tensor) in results.unwrap_or_default() {
@@ -68,7 +79,7 @@ impl Report {
                 }),
             );
             lines.extend(profiler.map(|profiler| profiler.to_string().trim_end().to_owned()));
-            return lines.iter().try_for_each(output::line);
+            return lines.iter().try_for_each(|line| output::line(self.prefix() + line));
         }
         let device = json!(executor.id().to_string());
         let seconds = json!({ "median": median.as_secs_f64(), "least": least.as_secs_f64() });
@@ -76,7 +87,7 @@ impl Report {
         members.extend(results.map(|_| format!(r#""results":{{{}}}"#, lines.join(","))));
         let profile = profiler.map(|it| Value::from_iter(it.thunks().into_iter().map(thunk_json)));
         members.extend(profile.map(|profile| format!(r#""profile":{profile}"#)));
-        output::line(format_args!("{{{}}}", members.join(",")))
+        output::line(format_args!("{{{}{}}}", self.prefix(), members.join(",")))
     }
 }
 

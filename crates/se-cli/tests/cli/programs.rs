@@ -1,5 +1,6 @@
 //! `se run` and `se explain`, on the example programs.
 
+use std::collections::BTreeSet;
 use std::fs;
 use std::io::{BufRead, BufReader};
 use std::path::Path;
@@ -138,6 +139,80 @@ fn a_run_that_fails_leaves_the_old_output() {
         &["thunks[1].body[0] (infeed)", "closed and empty"],
     );
     assert_eq!(fs::read(folder.0.path().join("out")).unwrap(), b"old");
+}
+
+#[test]
+fn an_infeed_takes_the_rows_of_its_files() {
+    let folder = Folder::new();
+    let feeds = r#"[{"kind": "infeed", "tensors": ["x"]}, {"kind": "outfeed", "tensors": ["x"]}]"#;
+    let program = format!(
+        r#"{{"version": 1, "thunks": [{{"kind": "while", "count": 3, "body": {feeds}}}],
+            "allocations": [{{"name": "x", "role": "temporary", "dtype": "f32", "shape": [3]}}]}}"#
+    );
+    fs::write(folder.0.path().join("echo.json"), program).unwrap();
+    folder.save("more", "any", Tensor::new(&[1, 3], &[7f32, 8.0, 9.0]));
+    folder.save("scalar", "any", Tensor::new(&[], &[7f32]));
+    let rows = ["1.0, 2.0, 3.0", "4.0, 5.0, 6.0", "7.0, 8.0, 9.0"];
+    let wanted = rows.map(|row| format!("outfeed: f32[3] = [{row}]\n")).concat();
+    assert_eq!(folder.succeeds("run echo.json --infeed x.npy --infeed more"), wanted);
+    folder.fails("run echo.json --infeed x.npy", &["closed and empty"]);
+    folder.fails("run echo.json --infeed scalar", &["scalar has [f32[]]", "first dimension"]);
+}
+
+/// What `replicas.json` prints on one of `count` replicas.
+fn ring(replica: usize, count: usize) -> String {
+    let results = [("sum", count * (count - 1) / 2), ("swapped", usize::from(replica == 0))];
+    results.map(|(name, value)| format!("replica {replica}: {name}: u32[] = [{value}]\n")).concat()
+}
+
+#[test]
+fn replicas_run_together_and_each_has_its_own_files() {
+    let folder = Folder::new();
+    let wanted = String::from_iter((0..3).map(|replica| ring(replica, 3)));
+    assert_eq!(folder.succeeds("run replicas.json --replicas 3"), wanted);
+    let lines = folder.succeeds("run replicas.json --replicas 2 --json --timeout 30");
+    let last = json(lines.lines().nth(1).unwrap());
+    assert_eq!((&last["replica"], &last["device"]), (&value!(1), &value!("host:1")));
+    folder.fails("run replicas.json", &["thunks[2] (collective_permute)", "more replicas"]);
+    assert_has(&folder.succeeds("explain replicas.json"), &["all_reduce (sum of u32): id -> sum"]);
+
+    folder.save("x0", "x", Tensor::new(&[2, 3], &[0f32; 6]));
+    folder.save("x1", "x", Tensor::new(&[2, 3], &[1f32; 6]));
+    for (output, files) in [("y.st", ["y.st", "y.1.st"]), ("y{replica}", ["y0", "y1"])] {
+        folder.succeeds(&format!("run layer.json --replicas 2 -i x{{replica}} -o {output}"));
+        let first = |file| TensorFile::open(folder.0.path().join(file)).unwrap().read("y").unwrap();
+        assert_eq!(files.map(|file| first(file).to_vec::<f32>().unwrap()[0]), [0.5, 3.5]);
+    }
+}
+
+#[test]
+fn a_replica_that_stays_away_is_named_within_the_timeout() {
+    let folder = Folder::new();
+    let sum = r#"{"kind": "all_reduce", "op": "sum", "source": "id", "destination": "sum"}"#;
+    let apart = format!(
+        r#"{{"kind": "conditional", "index": {{"allocation": "id", "dtype": "i32"}}, "branches": [[{sum}], []]}}"#
+    );
+    let program = format!(
+        r#"{{"version": 1, "thunks": [{{"kind": "replica_id", "destination": "id"}}, {apart}],
+            "allocations": [{{"name": "id", "role": "temporary", "dtype": "u32", "shape": []}},
+                            {{"name": "sum", "role": "result", "dtype": "u32", "shape": []}}]}}"#
+    );
+    fs::write(folder.0.path().join("apart.json"), program).unwrap();
+    folder.fails("run apart.json --replicas 2 --timeout 0.05", &["replica 1 (host:1)", "50ms"]);
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn under_mpirun_each_rank_is_a_replica() {
+    let folder = Folder::new();
+    for launcher in stream_executor::mpi::testing::launchers() {
+        let mut command = launcher.command(2, crate::support::SE);
+        command.args(["run", "replicas.json", "--device", "host"]).current_dir(&folder.0);
+        let output = command.output().unwrap();
+        assert!(output.status.success(), "{}: {}", launcher.name(), text(&output.stderr));
+        let sorted = |text: String| BTreeSet::from_iter(text.lines().map(String::from));
+        assert_eq!(sorted(text(&output.stdout)), sorted(ring(0, 2) + &ring(1, 2)));
+    }
 }
 
 /// A run of an endless loop that has printed its first item, and whose reader may go.
