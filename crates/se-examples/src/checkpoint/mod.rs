@@ -1,18 +1,18 @@
 //! Reads a model's weights from safetensors files, one tensor at a time, as `f32`.
 
-mod file;
+mod float;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, bail, ensure};
+use se_program::safetensors::{Entry, TensorFile};
 use stream_executor::thunk::{self, Allocation};
 use stream_executor::{DType, Error, ErrorKind};
 
 use crate::hub::Repository;
 use crate::text_file;
-use file::{Entry, TensorFile};
 
 /// A constant is read in pieces of this many elements, so that it is never on the host twice.
 const PIECE: usize = 64 << 10;
@@ -34,7 +34,7 @@ pub struct Tensor<'a> {
     name: &'a str,
     file: &'a Arc<TensorFile>,
     entry: &'a Entry,
-    float: file::Float,
+    reader: float::Reader,
 }
 
 impl Checkpoint {
@@ -83,11 +83,16 @@ impl Checkpoint {
     }
 
     fn add(&mut self, path: &Path) -> Result<()> {
-        let (file, entries) = TensorFile::open(path)
-            .with_context(|| format!("cannot read the weights in {}", path.display()))?;
-        for (name, entry) in entries {
-            ensure!(!self.contains(&name), "{name} is in {} and in another shard", path.display());
-            self.tensors.insert(name, (self.files.len(), entry));
+        let file = TensorFile::open(path).map_err(|error| match error.message() {
+            cause if cause.contains("is truncated") => {
+                error.with_help("delete it and fetch it again")
+            }
+            _ => error,
+        });
+        let file = file.context("cannot read the weights")?;
+        for name in file.names() {
+            ensure!(!self.contains(name), "{name} is in {} and in another shard", path.display());
+            self.tensors.insert(name.to_owned(), (self.files.len(), file.entry(name)?.clone()));
         }
         self.files.push(Arc::new(file));
         Ok(())
@@ -105,7 +110,7 @@ impl Checkpoint {
 
     /// The shape of the tensor called `name`, if there is one.
     pub fn shape(&self, name: &str) -> Option<&[usize]> {
-        self.tensors.get(name).map(|(_, entry)| &entry.shape[..])
+        self.tensors.get(name).map(|(_, entry)| entry.shape())
     }
 
     /// The tensor `name`, which must have `shape` and hold `f32`, `f16`, `bf16` or `f64`.
@@ -122,29 +127,29 @@ impl Checkpoint {
         let file = &self.files[*index];
         let path = file.path().display();
         ensure!(
-            entry.shape == shape,
+            entry.shape() == shape,
             "{name} in {path} has shape {:?}, but the model's configuration needs {shape:?}",
-            entry.shape
+            entry.shape()
         );
-        let float = file::Float::named(&entry.dtype).with_context(|| {
+        let reader = entry.dtype().and_then(float::reader).with_context(|| {
             format!(
                 "{name} in {path} holds {}; only F32, F16, BF16 and F64 can be read",
-                entry.dtype
+                entry.type_name()
             )
         })?;
-        Ok(Tensor { name, file, entry, float })
+        Ok(Tensor { name, file, entry, reader })
     }
 }
 
 impl Tensor<'_> {
     /// The extent of each dimension; the last is contiguous.
     pub fn shape(&self) -> &[usize] {
-        &self.entry.shape
+        self.entry.shape()
     }
 
     /// The number of elements, all of which the file is known to hold.
     pub fn element_count(&self) -> usize {
-        self.entry.shape.iter().product()
+        self.shape().iter().product()
     }
 
     /// Reads all elements.
@@ -171,9 +176,7 @@ impl Tensor<'_> {
             start.checked_add(length).is_some_and(|end| end <= count),
             "{length} elements from index {start} exceed the {count} of {name}"
         );
-        let offset = self.entry.data_offsets[0] + start as u64 * self.float.size() as u64;
-        (self.file.read(offset, self.float, values))
-            .with_context(|| format!("cannot read {name} from {}", self.file.path().display()))
+        (self.reader)(self.file, name, start, values).context("cannot read the weights")
     }
 
     /// A program's constant of the same name and shape, which is read when a device needs it.
@@ -188,9 +191,9 @@ impl Tensor<'_> {
         change: impl Fn(usize, &mut [f32]) + Send + Sync + 'static,
     ) -> Allocation {
         let (name, file, entry) = (self.name.to_owned(), self.file.clone(), self.entry.clone());
-        let (float, count) = (self.float, self.element_count());
+        let (reader, count) = (self.reader, self.element_count());
         let read = move || {
-            let tensor = Tensor { name: &name, file: &file, entry: &entry, float };
+            let tensor = Tensor { name: &name, file: &file, entry: &entry, reader };
             let (mut bytes, mut piece) = (Vec::new(), vec![0.0; PIECE.min(count)]);
             bytes.try_reserve_exact(count.saturating_mul(size_of::<f32>())).map_err(|_| {
                 let message = format!("no memory for the {count} elements of {name}");
@@ -203,7 +206,7 @@ impl Tensor<'_> {
                 change(start, piece);
                 bytes.extend_from_slice(bytemuck::cast_slice(piece));
             }
-            thunk::Tensor::from_bytes(DType::F32, &entry.shape, bytes)
+            thunk::Tensor::from_bytes(DType::F32, entry.shape(), bytes)
         };
         Allocation::loaded_constant(self.name, DType::F32, self.shape(), read)
     }

@@ -80,7 +80,7 @@ fn a_foreign_or_damaged_file_is_named_for_what_it_is() {
         (b"PK\x03\x04 and the rest of it".to_vec(), "zip archive"),
         (b"\xff\xff\xff\xff\xff\xff\xff\xff{}".to_vec(), "not a safetensors file"),
         ([file(3, "F32"), vec![0]].concat(), "damaged"),
-        (assemble(&json!({"x": {"dtype": "F32"}}), &[]), "missing field `shape`"),
+        (assemble(&json!({"x": {"dtype": "F32"}}), &[]), "it has no shape"),
         (assemble(&json!({"x": entry(&[1 << 32, 1 << 32], 0, 0)}), &[]), "does not fit"),
         (assemble(&json!({"x": entry(&[1 << 40], 0, 4 << 40)}), &[0; 4]), "truncated"),
         (assemble(&json!({"x": entry(&[1], 0, 4), "y": entry(&[1], 0, 4)}), &[0; 4]), "spans"),
