@@ -5,7 +5,7 @@ use stream_executor::dnn::{
     ActivationMode, Convolution, ConvolutionPlan, Dnn, Pooling, PoolingMode, TensorLayout,
 };
 use stream_executor::thunk::Executable;
-use stream_executor::{Args, Buffer, Executor, MemorySpace, Stream};
+use stream_executor::{Args, Buffer, Capability, Executor, MemorySpace, Stream};
 
 use super::{Weights, program};
 
@@ -16,9 +16,10 @@ pub struct Model {
     executable: Executable,
     input: Buffer<f32>,
     output: Buffer<f32>,
-    /// The host's side of the two, in pinned memory, since each upload or download allocates.
-    image: Buffer<f32>,
-    logits: Buffer<f32>,
+    /// The host's side of the two, where there is pinned memory: each upload or download allocates.
+    pinned: Option<[Buffer<f32>; 2]>,
+    /// The logits, where there is none.
+    downloaded: Vec<f32>,
 }
 
 impl Model {
@@ -41,13 +42,18 @@ impl Model {
     ) -> Result<Self> {
         let image = TensorLayout::channels_last([1, 3, height, width]);
         let executable = program::write(weights, image)?.initialize(stream.executor())?;
+        let pin = |len| stream.alloc_with(len, MemorySpace::Pinned);
+        let pinned = match stream.executor().has(Capability::PinnedMemory) {
+            true => Some([pin(image.span()?)?, pin(weights.classes())?]),
+            false => None,
+        };
         Ok(Self {
             stream: stream.clone(),
             executable,
             input: stream.alloc(image.span()?)?,
             output: stream.alloc(weights.classes())?,
-            image: stream.alloc_with(image.span()?, MemorySpace::Pinned)?,
-            logits: stream.alloc_with(weights.classes(), MemorySpace::Pinned)?,
+            pinned,
+            downloaded: Vec::new(),
         })
     }
 
@@ -55,11 +61,19 @@ impl Model {
     pub fn forward(&mut self, input: &[f32]) -> Result<&[f32]> {
         let (stream, given, needed) = (&self.stream, input.len(), self.input.len());
         ensure!(given == needed, "the input has {given} elements, but the model takes {needed}");
-        self.image.host_slice_mut()?.copy_from_slice(input);
-        stream.copy(&self.image, &mut self.input)?;
+        if let Some([image, _]) = &mut self.pinned {
+            image.host_slice_mut()?.copy_from_slice(input);
+            stream.copy(&*image, &mut self.input)?;
+        } else {
+            stream.upload_into(input, &mut self.input)?;
+        }
         self.executable.run(stream, Args::new().read(&self.input).write(&mut self.output))?;
-        stream.copy(&self.output, &mut self.logits)?;
+        let Some([_, logits]) = &mut self.pinned else {
+            self.downloaded = stream.download(&self.output)?;
+            return Ok(&self.downloaded);
+        };
+        stream.copy(&self.output, &mut *logits)?;
         stream.wait()?;
-        Ok(self.logits.host_slice()?)
+        Ok(logits.host_slice()?)
     }
 }
