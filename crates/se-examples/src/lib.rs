@@ -1,5 +1,5 @@
 //! What the example programs share: finding a model's files, reading them, turning text into
-//! tokens and photographs into tensors, the models, and the scientific problems.
+//! tokens and photographs into tensors, the models, training, and the scientific problems.
 
 pub mod checkpoint;
 pub mod gpt2;
@@ -11,3 +11,4 @@ pub mod sampling;
 pub mod solve;
 mod text_file;
 pub mod tokenizer;
+pub mod train;

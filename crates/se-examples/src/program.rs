@@ -1,15 +1,22 @@
 //! How each program starts and ends.
 
 use std::io::ErrorKind;
+use std::path::Path;
 use std::process::ExitCode;
 
 use anyhow::Result;
+use stream_executor::trace::Trace;
 use stream_executor::{Executor, Selection};
 
-/// Runs a program's body, and reports its error.
-pub fn main(run: impl FnOnce() -> Result<()>) -> ExitCode {
+/// Runs a program's body, with a `trace` if one is asked for, and reports its error.
+pub fn main(trace: Option<&Path>, run: impl FnOnce() -> Result<()>) -> ExitCode {
     env_logger::init();
-    let Err(error) = run() else { return ExitCode::SUCCESS };
+    let traced = || {
+        let trace = trace.map(Trace::start).transpose()?;
+        run()?;
+        anyhow::Ok(trace.map_or(Ok(()), Trace::finish)?)
+    };
+    let Err(error) = traced() else { return ExitCode::SUCCESS };
     // A reader that has seen enough is no failure.
     if error.downcast_ref::<std::io::Error>().is_some_and(|e| e.kind() == ErrorKind::BrokenPipe) {
         return ExitCode::SUCCESS;

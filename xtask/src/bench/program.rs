@@ -1,6 +1,6 @@
 //! The programs that take measurements, all under the same conditions.
 //!
-//! Each but `generate` and `classify` takes case names as arguments, and prints a [`Sample`] as a
+//! Each but the example programs takes case names as arguments, and prints a [`Sample`] as a
 //! line of JSON for each case, or for each setting that it tried.
 
 use std::path::PathBuf;
@@ -34,7 +34,10 @@ const THREAD_VARIABLES: [&str; 6] = [
 pub(super) enum Program {
     Se,
     Generate,
+    /// The same, writing a trace.
+    GenerateTraced,
     Classify,
+    Train,
     /// A `bench` target of the workspace.
     Bench(&'static str),
     RustPeers,
@@ -59,14 +62,15 @@ pub(super) struct Ready {
 
 impl Program {
     pub(super) fn is_ours(self) -> bool {
-        matches!(self, Self::Se | Self::Generate | Self::Classify | Self::Bench(_))
+        !matches!(self, Self::RustPeers | Self::Python(..))
     }
 
     pub(super) fn prepare(self, threads: usize) -> Result<Ready> {
         let path = match self {
             Self::Se => process::build("Cargo.toml", "se", None)?,
-            Self::Generate => generate::build()?,
+            Self::Generate | Self::GenerateTraced => generate::build()?,
             Self::Classify => process::build("Cargo.toml", "classify", None)?,
+            Self::Train => process::build("Cargo.toml", "train", None)?,
             Self::Bench(name) => process::build_target("Cargo.toml", "--bench", name, None)?,
             Self::RustPeers => {
                 process::build("xtask/peers/Cargo.toml", "peers", Some("target/peers/rust"))?
@@ -81,8 +85,12 @@ impl Ready {
     pub(super) fn measure(&self, cases: &[&str]) -> Result<Vec<Sample>> {
         let samples = match self.program {
             Program::Generate => self.measure_generate(cases)?,
+            Program::GenerateTraced => self.measure_traced(cases)?,
             Program::Classify => {
                 cases.iter().map(|case| self.measure_classify(case)).collect::<Result<_>>()?
+            }
+            Program::Train => {
+                cases.iter().map(|case| self.measure_train(case)).collect::<Result<_>>()?
             }
             Program::Se => {
                 process::run(self.command().args(["bench", "--json"]).args(cases))?.json()?
@@ -124,6 +132,28 @@ impl Ready {
         let report: Report =
             process::run(&mut command)?.json()?.pop().context("classify printed nothing")?;
         Ok(Sample { case: case.into(), value: report.seconds, ..Sample::default() })
+    }
+
+    /// Times a step of `train_N`, which has N replicas.
+    fn measure_train(&self, case: &str) -> Result<Sample> {
+        #[derive(Deserialize)]
+        struct Report {
+            seconds_per_step: f64,
+        }
+        let (mut command, replicas) = (self.command(), case.trim_start_matches("train_"));
+        command.args(["--json", "--no-save", "--steps", "150", "--replicas", replicas]);
+        let report: Report =
+            process::run(&mut command)?.json()?.pop().context("train printed nothing")?;
+        Ok(Sample { case: case.into(), value: report.seconds_per_step, ..Sample::default() })
+    }
+
+    /// Gives each case the time of a token while a trace is written.
+    fn measure_traced(&self, cases: &[&str]) -> Result<Vec<Sample>> {
+        let mut command = self.command();
+        command.env("SE_TRACE", self.path.with_file_name("bench-trace.json"));
+        let (report, _) = generate::run(command, MODEL, PROMPT, NEW_TOKENS)?;
+        let value = report.seconds_per_token.unwrap_or_default();
+        Ok(cases.iter().map(|&it| Sample { case: it.into(), value, ..Sample::default() }).collect())
     }
 
     fn measure_generate(&self, cases: &[&str]) -> Result<Vec<Sample>> {

@@ -33,6 +33,9 @@ struct Options {
     /// How many forward passes to time for each image; the median is reported
     #[arg(long, value_name = "N", default_value = "1")]
     repeat: NonZero<u32>,
+    /// Write a trace for Perfetto or `se profile`
+    #[arg(long, value_name = "FILE")]
+    trace: Option<PathBuf>,
     /// Print a line of JSON for each image, with times taken after a warm-up
     #[arg(long)]
     json: bool,
@@ -42,7 +45,8 @@ struct Options {
 }
 
 fn main() -> ExitCode {
-    program::main(|| run(&Options::parse()))
+    let options = Options::parse();
+    program::main(options.trace.as_deref(), || run(&options))
 }
 
 fn run(options: &Options) -> Result<()> {

@@ -1,6 +1,7 @@
 //! Continues a prompt with GPT-2, on whichever device is best.
 
 use std::io::Write;
+use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::Instant;
 
@@ -37,6 +38,9 @@ struct Options {
     /// The seed for sampling
     #[arg(long, default_value_t = 0)]
     seed: u64,
+    /// Write a trace for Perfetto or `se profile`
+    #[arg(long, value_name = "FILE")]
+    trace: Option<PathBuf>,
     /// Print one JSON object, with times taken after a warm-up
     #[arg(long)]
     json: bool,
@@ -51,7 +55,8 @@ struct Generated {
 }
 
 fn main() -> ExitCode {
-    program::main(|| run(&Options::parse()))
+    let options = Options::parse();
+    program::main(options.trace.as_deref(), || run(&options))
 }
 
 fn run(options: &Options) -> Result<()> {

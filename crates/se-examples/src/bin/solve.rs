@@ -3,6 +3,7 @@
 #![forbid(unsafe_code)]
 
 use std::io::Write;
+use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::{Context, Result, ensure};
@@ -33,13 +34,17 @@ struct Options {
     /// The iterations after which they give up
     #[arg(long, value_name = "N", default_value_t = 20_000)]
     max_iterations: u32,
+    /// Write a trace for Perfetto or `se profile`
+    #[arg(long, value_name = "FILE")]
+    trace: Option<PathBuf>,
     /// Print one JSON object
     #[arg(long)]
     json: bool,
 }
 
 fn main() -> ExitCode {
-    program::main(|| run(&Options::parse()))
+    let options = Options::parse();
+    program::main(options.trace.as_deref(), || run(&options))
 }
 
 fn run(options: &Options) -> Result<()> {

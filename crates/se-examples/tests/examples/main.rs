@@ -12,3 +12,4 @@ mod simulated;
 mod solve;
 mod support;
 mod tokenizer;
+mod train;

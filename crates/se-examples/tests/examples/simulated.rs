@@ -10,7 +10,7 @@ use crate::generate::{
 };
 use crate::support::tiny_gpt2::Storage;
 use crate::support::tiny_resnet::{Kind, TinyResNet};
-use crate::{classify, sampling, solve};
+use crate::{classify, sampling, solve, train};
 
 /// The tokens of a prompt, and the most that are added.
 const LENGTHS: [usize; 2] = [9, 3];
@@ -150,4 +150,21 @@ fn with_only_a_driver_solve_says_what_to_install() {
     let mut command = machine.command(env!("CARGO_BIN_EXE_solve")).unwrap();
     let output = command.args(["--device", "cuda"]).output().unwrap();
     assert_refused(&output, &["pip install nvidia-cuda-nvrtc"]);
+}
+
+#[test]
+fn two_replicas_of_train_give_the_host_s_losses_with_and_without_the_vendor_s_libraries() {
+    let (folder, args) = (train::stripes(), "--data . --steps 4 --batch 3 --replicas 2 --no-save");
+    let host = train::report(folder.path(), args);
+    for (device, hidden) in [("cuda", ""), ("rocm", ""), ("cuda", "cublas,cudnn,nccl")] {
+        let log = tempfile::NamedTempFile::new().unwrap();
+        let machine = Simulation::new().with("hide", hidden).with("log", log.path().display());
+        let (command, args) =
+            (machine.command(train::TRAIN).unwrap(), format!("{args} --device {device}"));
+        let report = train::report_of(command, folder.path(), &args);
+        train::assert_near(&report, &host);
+        assert_eq!(report["devices"][1], format!("{device}:1"));
+        assert_eq!(report["accuracy"], host["accuracy"]);
+        assert_eq!(std::fs::read_to_string(log.path()).unwrap(), "");
+    }
 }
