@@ -69,7 +69,11 @@ pub(crate) fn build_target(
     }
     let messages: Vec<Value> = run(&mut cargo)?.json()?;
     let mut named = messages.iter().filter(|message| message["target"]["name"] == name);
-    let path = named.find_map(|message| message["executable"].as_str());
+    let path = named.find_map(|message| match kind {
+        // An example may be a shared library.
+        "--example" => message["filenames"][0].as_str(),
+        _ => message["executable"].as_str(),
+    });
     path.map(PathBuf::from).with_context(|| format!("cargo built no program called {name}"))
 }
 

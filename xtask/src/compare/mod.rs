@@ -2,6 +2,8 @@
 
 mod gpt2;
 
+use std::path::Path;
+
 use anyhow::{Context, Result, ensure};
 use clap::ValueEnum;
 
@@ -24,6 +26,8 @@ enum Subject {
     Gpt2,
     /// classify's results, with PyTorch's.
     Resnet,
+    /// Tensors shared by DLPack, with NumPy and PyTorch.
+    Dlpack,
     /// train's first losses and its weights, with PyTorch's.
     Train,
 }
@@ -35,6 +39,11 @@ impl Subject {
             Self::Torch => by_script(&TORCH, "compare_torch.py", "se-compare"),
             Self::Gpt2 => gpt2::run(),
             Self::Resnet => by_script(&TORCH, "compare_resnet.py", "classify"),
+            Self::Dlpack => {
+                let bridge =
+                    process::build_target("Cargo.toml", "--example", "dlpack_bridge", None)?;
+                run_script(&TORCH, "compare_dlpack.py", &bridge)
+            }
             Self::Train => by_script(&TORCH, "compare_train.py", "train"),
         }
     }
@@ -42,7 +51,10 @@ impl Subject {
 
 /// Runs a script that takes the path of one of our programs, and reports for itself.
 fn by_script(environment: &Environment, script: &str, program: &str) -> Result<()> {
-    let program = process::build("Cargo.toml", program, None)?;
+    run_script(environment, script, &process::build("Cargo.toml", program, None)?)
+}
+
+fn run_script(environment: &Environment, script: &str, program: &Path) -> Result<()> {
     environment.install()?;
     let status = environment.script(script).arg(program).status();
     let status = status.with_context(|| format!("cannot start {script}"))?;

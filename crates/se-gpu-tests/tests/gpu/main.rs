@@ -2,14 +2,17 @@
 //!
 //! A simulated test runs in a child process, and fails if the driver saw any of its rules broken.
 
+mod beside_cudarc;
 mod blas;
 mod collectives;
 mod conformance;
 mod copies;
 mod discovery;
+mod dlpack;
 mod dnn;
 mod failures;
 mod fft;
+mod foreign;
 mod graphs;
 mod heap;
 mod launches;
