@@ -13,7 +13,9 @@ use crate::{module, os};
 
 pub(crate) struct HostDevice {
     /// Whether portable source is compiled with checks.
+    #[cfg_attr(not(feature = "portable"), allow(dead_code))]
     pub(crate) checks: bool,
+    pub(crate) prefers_source: bool,
 }
 
 /// `bytes` of host memory, aligned to 256.
@@ -105,6 +107,6 @@ unsafe impl DeviceBackend for HostDevice {
     }
 
     fn load_module(&self, spec: &ModuleSpec) -> Result<Box<dyn ModuleBackend>> {
-        module::load(spec, self.checks)
+        module::load(spec, self)
     }
 }

@@ -15,6 +15,7 @@
 //! | `SE_HOST_DEVICES` | how many devices [`platform`] presents; they share the CPUs and the memory |
 //! | `SE_HOST_THREADS` | the threads that work on one kernel |
 //! | `SE_HOST_ISA` | the widest vector instructions to use: `scalar`, `neon`, `avx2` or `avx512` |
+//! | `SE_HOST_FORM` | `source` runs the CUDA C of a module that also has a Rust form, as a GPU would |
 //! | `SE_HOST_CXX` | the C++ compiler for kernels in CUDA C, with the feature `portable` |
 
 mod device;

@@ -4,21 +4,21 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use se_core::backend::{KernelBackend, ModuleBackend, RawArgs};
-use se_core::kernel::{KernelMetadata, RustKernel, RustModule, RustRuntime, Signature};
+use se_core::kernel::{Format, KernelMetadata, RustKernel, RustModule, RustRuntime, Signature};
 use se_core::memory::DevicePtr;
 use se_core::{Error, ErrorKind, LaunchConfig, ModuleSpec, Result};
 
-use crate::device;
+use crate::device::{self, HostDevice};
 #[cfg(feature = "portable")]
 use crate::portable;
 
 /// Loads the Rust form of `spec`, or else one that is compiled from portable source.
-#[cfg_attr(not(feature = "portable"), allow(unused_variables))]
-pub(crate) fn load(spec: &ModuleSpec, checks: bool) -> Result<Box<dyn ModuleBackend>> {
-    match spec.rust() {
+pub(crate) fn load(spec: &ModuleSpec, host: &HostDevice) -> Result<Box<dyn ModuleBackend>> {
+    let has_source = spec.images().iter().any(|image| image.format() == Format::PortableSource);
+    match spec.rust().filter(|_| !(host.prefers_source && has_source)) {
         Some(code) => Ok(Box::new(HostModule::load(code.clone())?)),
         #[cfg(feature = "portable")]
-        None => portable::load(spec, checks),
+        None => portable::load(spec, host.checks),
         #[cfg(not(feature = "portable"))]
         None => Err(spec.unusable("Rust").with_help(LEFT_OUT)),
     }

@@ -14,6 +14,7 @@ use crate::device::HostDevice;
 use crate::os;
 
 const DEVICES_VARIABLE: &str = "SE_HOST_DEVICES";
+const FORM_VARIABLE: &str = "SE_HOST_FORM";
 const MAX_DEVICES: usize = 1024;
 
 pub(crate) struct HostPlatform {
@@ -31,6 +32,17 @@ pub(crate) fn devices_from_env() -> Result<usize> {
                 ))
             })
         }
+    }
+}
+
+/// Whether the host runs the portable source of a module that also has a Rust form, as a GPU would.
+fn prefers_source() -> Result<bool> {
+    let value = std::env::var_os(FORM_VARIABLE).unwrap_or_default();
+    match value.to_string_lossy().trim() {
+        "" | "rust" => Ok(false),
+        "source" => Ok(true),
+        text => Err(Error::invalid(format!("{FORM_VARIABLE} is {text:?}"))
+            .with_help("set it to rust or source, or unset it")),
     }
 }
 
@@ -52,6 +64,8 @@ unsafe impl PlatformBackend for HostPlatform {
     fn describe(&self, _ordinal: usize) -> Result<DeviceDescription> {
         let (config, cpu, memory) = (config()?, os::cpu(), os::memory_info());
         let optional = [
+            // Callers shape a launch by it, for the form that will run.
+            (Capability::RustKernels, !prefers_source()?),
             (Capability::MemoryInfo, memory.is_some()),
             (Capability::Load, os::load().is_some()),
             (Capability::StreamPriorities, os::LOWEST_PRIORITY < 0),
@@ -82,7 +96,6 @@ unsafe impl PlatformBackend for HostPlatform {
             Capability::HostRegistration,
             Capability::HostAccess,
             Capability::Timers,
-            Capability::RustKernels,
             Capability::F64,
             Capability::F16,
         ]
@@ -95,7 +108,8 @@ unsafe impl PlatformBackend for HostPlatform {
     fn open(&self, _ordinal: usize, options: &DeviceOptions) -> Result<Arc<dyn DeviceBackend>> {
         // Started from here, the workers don't inherit the priority of some stream's thread.
         se_cpu::pool::run(2, &|_| {});
-        Ok(Arc::new(HostDevice { checks: options.checks() != CheckLevel::Off }))
+        let checks = options.checks() != CheckLevel::Off;
+        Ok(Arc::new(HostDevice { checks, prefers_source: prefers_source()? }))
     }
 }
 

@@ -198,11 +198,7 @@ impl DeviceOptions {
 }
 
 /// Gives an option that the program left open the choice that `variable` names, if it is set.
-fn resolve<T: Copy>(
-    option: &mut Option<T>,
-    variable: &str,
-    choices: &[(&str, T)],
-) -> Result<()> {
+fn resolve<T: Copy>(option: &mut Option<T>, variable: &str, choices: &[(&str, T)]) -> Result<()> {
     let value = std::env::var_os(variable).unwrap_or_default();
     let text = value.to_string_lossy();
     if option.is_none() && !text.trim().is_empty() {

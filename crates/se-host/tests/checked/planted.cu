@@ -20,7 +20,7 @@ extern __shared__ int everywhere[];
 KERNEL(dynamic_at) {
     extern __shared__ int dynamic[];
     dynamic[T + n] = 1;
-    if (blockIdx.x == 0) out[T] = everywhere[T];
+    if (n == 0 && blockIdx.x == 0) out[T] = everywhere[T];
 }
 KERNEL(unwritten_shared) {
     __shared__ int values[64];

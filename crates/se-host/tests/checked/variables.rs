@@ -87,3 +87,25 @@ fn what_a_plugin_keeps_is_no_leak() {
     let Some(report) = in_child("SE_ALLOCATIONS", "1", body) else { return };
     assert_eq!(report, "");
 }
+
+#[test]
+#[cfg(feature = "portable")]
+fn the_host_can_be_made_to_run_the_source_of_a_kernel_with_two_forms() {
+    use se_core::kernel::Image;
+    use se_core::{Args, Block, Capability, KernelSpec};
+
+    for (form, expected) in [("rust", 1), ("source", 2)] {
+        in_child("SE_HOST_FORM", form, || {
+            let spec = KernelSpec::rust("form", |_: &Block, x: &mut [i32]| x[0] = 1)
+                .with_image(Image::source("__global__ void form(int* x) { *x = 2; }"));
+            let executor = se_host::platform().executor(0).unwrap();
+            let (kernel, stream) =
+                (executor.load_kernel(&spec).unwrap(), executor.stream().unwrap());
+            let mut x = stream.alloc::<i32>(1).unwrap();
+            // SAFETY: either form writes the one element.
+            unsafe { stream.launch(&kernel, 1, Args::new().write(&mut x)).unwrap() };
+            assert_eq!(stream.download(&x).unwrap(), [expected]);
+            assert_eq!(executor.has(Capability::RustKernels), form == "rust");
+        });
+    }
+}

@@ -13,6 +13,11 @@
 #define SE_UNWATCHED __attribute__((no_sanitize("thread")))
 #endif
 #define SE_CHECKER SE_UNWATCHED __attribute__((noinline)) static
+#ifdef __clang__
+#define SE_CHECKER_HOT SE_CHECKER
+#else
+#define SE_CHECKER_HOT __attribute__((optimize("O2"))) SE_CHECKER
+#endif
 #define SE_CHECKER_INLINE SE_UNWATCHED __attribute__((always_inline)) static inline
 
 namespace __se {
@@ -142,7 +147,7 @@ SE_CHECKER_INLINE bool is_ordered(Checker& c, const Access& old, unsigned thread
           old.time < c.meeting_time[thread]);
 }
 
-SE_CHECKER void remember(Checker& c, Range& range, Address at, Access own) {
+SE_CHECKER_INLINE void remember(Checker& c, Range& range, Address at, Access own) {
   Word& word = range.words[at / 4 - range.start / 4];
   const bool is_shared = range.name;
   const Access& read = word.last_read;
@@ -183,7 +188,7 @@ SE_CHECKER_INLINE Range* find(Range* ranges, size_t count, Address at, size_t si
 }
 
 // Called before each access that the compiler can't prove to be a thread's own.
-SE_CHECKER void touch(const volatile void* pointer, size_t size, Deed deed) {
+SE_CHECKER_HOT void touch(const volatile void* pointer, size_t size, Deed deed) {
   Checker& c = checker;
   const Address at = Address(pointer);
   if (!c.launch || holds(c.stacks, c.stack_span, at) || holds(c.state, sizeof(State), at)) return;

@@ -4,21 +4,29 @@
 
 namespace __se {
 
+// The scheduler's own way to find it is instrumented, and so far slower.
+SE_CHECKER_INLINE Fiber& own_fiber() {
+  Checker& c = checker;
+  return c.launch ? reinterpret_cast<State*>(c.state)->fibers[current(c)] : fiber();
+}
+
 SE_CHECKER int barrier(bool vote, const char* file, unsigned line) {
   arrive(file, line);
-  return count_at_barrier(vote);
+  Fiber& own = own_fiber();
+  State& all = state();
+  all.votes += vote;
+  jump(&own.context, own.next);
+  return all.tally;
 }
 
 // Out of line, so that each use of an index is one call and not many hooks.
-SE_CHECKER uint3 own_index() {
-  if (!checker.launch) return thread_index();
-  return reinterpret_cast<State*>(checker.state)->fibers[current(checker)].index;
-}
+SE_CHECKER uint3 own_index() { return own_fiber().index; }
 
 SE_CHECKER void next_block() {
   end_thread();
-  state().returned |= fiber().bit;
-  yield();
+  Fiber& own = own_fiber();
+  state().returned |= own.bit;
+  jump(&own.context, own.next);
 }
 
 template <auto Function> struct CheckedEntry;
