@@ -161,6 +161,7 @@ impl<'a> Entered<'a> {
     }
 
     #[cold]
+    #[allow(clippy::boxed_local, reason = "its callers need no code to unbox it")]
     pub(crate) fn end_with(mut self: Box<Self>, dispatch: Option<Dispatch>, error: Option<&Error>) {
         self.call.dispatch = dispatch;
         self.result = Some(error.cloned().map_or(Ok(()), Err));
