@@ -33,10 +33,14 @@ const AMDS: &str = "
     miopenPoolingForward miopenPoolingBackward miopenSoftmaxForward_V2 miopenSoftmaxBackward_V2
     miopenTransformTensor miopenOpTensor miopenBatchNormalizationForwardInference
     miopenBatchNormalizationBackward miopenSetDropoutDescriptor miopenRNNBackwardWeightsSeqTensor";
+/// NCCL's and RCCL's.
+const COLLECTIVES: &str =
+    "ncclAllReduce ncclReduceScatter ncclAllGather ncclBroadcast ncclSend ncclRecv";
 
 fn passes(vendor: &Vendor, ordinal: usize, warp_size: u32, seed: &str) {
     // A first run compiles every portable kernel.
-    let machine = simulation(&[("seed", seed), ("lag_ms", "1")]).timeout(Duration::from_secs(1200));
+    let machine = simulation(&[("seed", seed), ("lag_ms", "1"), ("devices", "4")])
+        .timeout(Duration::from_secs(1200));
     machine.test(|sim| {
         se_portable::register();
         let new_platform = vendor.new_platform;
@@ -53,6 +57,7 @@ fn passes(vendor: &Vendor, ordinal: usize, warp_size: u32, seed: &str) {
         }
         // The portable plugins would pass too, if the vendor's declined everything.
         let (calls, routines) = (sim.calls(), vendor.pick(NVIDIAS, AMDS).split_whitespace());
+        let routines = routines.chain(COLLECTIVES.split_whitespace());
         let unused = Vec::from_iter(routines.filter(|routine| calls.get(routine) == 0));
         assert!(unused.is_empty() || !filters.is_empty(), "never called: {unused:?}");
     });
