@@ -4,6 +4,7 @@
 //! Figures are compared only within a round, since a virtual machine's speed drifts from minute to
 //! minute, and the round with the median ratio counts.
 
+mod build;
 mod cases;
 mod program;
 mod report;

@@ -9,6 +9,7 @@ use std::process::Command;
 use anyhow::{Context, Result, ensure};
 use serde::Deserialize;
 
+use super::build;
 use crate::python::Environment;
 use crate::{generate, process};
 
@@ -38,6 +39,8 @@ pub(super) enum Program {
     GenerateTraced,
     Classify,
     Train,
+    /// Cargo, building a new project from clean.
+    Build,
     /// A `bench` target of the workspace.
     Bench(&'static str),
     RustPeers,
@@ -71,6 +74,7 @@ impl Program {
             Self::Generate | Self::GenerateTraced => generate::build()?,
             Self::Classify => process::build("Cargo.toml", "classify", None)?,
             Self::Train => process::build("Cargo.toml", "train", None)?,
+            Self::Build => "cargo".into(),
             Self::Bench(name) => process::build_target("Cargo.toml", "--bench", name, None)?,
             Self::RustPeers => {
                 process::build("xtask/peers/Cargo.toml", "peers", Some("target/peers/rust"))?
@@ -91,6 +95,9 @@ impl Ready {
             }
             Program::Train => {
                 cases.iter().map(|case| self.measure_train(case)).collect::<Result<_>>()?
+            }
+            Program::Build => {
+                cases.iter().map(|case| build::measure(case)).collect::<Result<_>>()?
             }
             Program::Se => {
                 process::run(self.command().args(["bench", "--json"]).args(cases))?.json()?

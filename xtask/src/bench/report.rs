@@ -107,7 +107,8 @@ fn figure(value: Option<f64>, unit: Unit) -> String {
         Unit::Bytes => (value / 1e6, "MB"),
         Unit::Seconds if value < 1e-6 => (value * 1e9, "ns"),
         Unit::Seconds if value < 1e-3 => (value * 1e6, "µs"),
-        Unit::Seconds => (value * 1e3, "ms"),
+        Unit::Seconds if value < 1.0 => (value * 1e3, "ms"),
+        Unit::Seconds => (value, "s"),
     };
     let decimals = usize::from(value < 100.0) + usize::from(value < 10.0);
     format!("{value:.decimals$} {unit}")

@@ -28,7 +28,7 @@ pub(crate) struct Options {
 pub(crate) fn run(_: &Options) -> anyhow::Result<()> {
     use std::env;
 
-    let mut cargo = std::process::Command::new(env::var_os("CARGO").unwrap_or("cargo".into()));
+    let mut cargo = crate::process::cargo();
     cargo.args(["run", "--quiet", "--features", "bindings", "--manifest-path"]);
     cargo.arg(crate::process::in_workspace("xtask/Cargo.toml")).arg("--");
     let status = cargo.args(env::args_os().skip(1)).status()?;

@@ -73,6 +73,7 @@ const UNTRACKED: Peer = Peer {
     is_context: true,
     ..peer("cudarc leaving streams unordered", GPU_LAUNCH)
 };
+const BUILDING: Peer = Peer { case: Some("build_cudarc"), ..peer("cudarc", Program::Build) };
 const FEW_LIVE: Peer = Peer { case: Some("alloc"), ..peer("our alloc", Program::Se) };
 
 const RUNTIME: &[Case] = &[
@@ -101,6 +102,7 @@ const RUNTIME: &[Case] = &[
     timed("portable_saxpy", Program::Se, &[PLAIN_LOOP], 1.0 / 0.8),
     timed("portable_reduction", Program::Se, &[OPENCL], 1.0),
     timed("gpu_launch", GPU_LAUNCH, &[CUDARC, UNTRACKED], 0.5),
+    timed("build_cuda", Program::Build, &[BUILDING], 2.0),
 ];
 
 /// Every case, in the order of the report.

@@ -1,8 +1,7 @@
 //! Lists what both we and a published `-sys` crate declare, for `se-abi-check` to compare.
 
+use std::fs;
 use std::path::{Path, PathBuf};
-use std::process::Command;
-use std::{env, fs};
 
 use anyhow::{Context, Result};
 use serde_json::Value;
@@ -18,7 +17,7 @@ const PUBLISHED: [(&str, &str, &str); 2] =
 
 /// The path and the text of each list.
 pub(super) fn lists() -> Result<Vec<(PathBuf, String)>> {
-    let mut cargo = Command::new(env::var_os("CARGO").unwrap_or("cargo".into()));
+    let mut cargo = crate::process::cargo();
     cargo.args(["metadata", "--format-version=1", "--filter-platform=x86_64-unknown-linux-gnu"]);
     let metadata = probe::output(cargo.arg("--manifest-path").arg(in_workspace("Cargo.toml")))?;
     let metadata: Value = serde_json::from_str(&metadata)?;
