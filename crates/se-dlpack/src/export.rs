@@ -21,6 +21,9 @@ struct Export<M> {
     _loan: Loan,
 }
 
+/// # Safety
+///
+/// `managed` is null, or an export that has not been deleted.
 unsafe extern "C" fn delete<M>(managed: *mut M) {
     if !managed.is_null() {
         // SAFETY: the protocol calls it once, with the address that `Tensor::hand_over` returned.

@@ -22,6 +22,9 @@ struct Producer {
     axes: [[i64; 4]; 2],
 }
 
+/// # Safety
+///
+/// `managed` starts a [`Producer`].
 unsafe extern "C" fn count_deletion(managed: *mut DLManagedTensorVersioned) {
     // SAFETY: it starts a `Producer`.
     unsafe { &(*managed.cast::<Producer>()).deleted }.fetch_add(1, SeqCst);

@@ -140,10 +140,8 @@ fn a_scope_does_not_run_after_failed_work(cx: &Context) -> Outcome {
     cx.stream.fill(&mut x, 7)?;
     let mut has_run = false;
     // SAFETY: it touches nothing.
-    reports(
-        unsafe { cx.executor.stream()?.lend(Args::new().read(&x), |_| has_run = true) },
-        "no luck",
-    )?;
+    let lent = unsafe { cx.executor.stream()?.lend(Args::new().read(&x), |_| has_run = true) };
+    reports(lent, "no luck")?;
     ensure!(!has_run);
     Ok(())
 }
