@@ -45,7 +45,11 @@ def replica(case: str, rank: int, size: int, meeting: Path) -> None:
     torch.set_num_threads(max(1, torch.get_num_threads() // size))
     if size > 1:
         os.environ["GLOO_SOCKET_IFNAME"] = "lo0" if sys.platform == "darwin" else "lo"
+        # Gloo greets on the standard output, where only the report may go.
+        output = os.dup(1)
+        os.dup2(2, 1)
         dist.init_process_group("gloo", meeting.as_uri(), rank=rank, world_size=size)
+        os.dup2(output, 1)
     for setting, memory_format in FORMATS.items():
         seconds = seconds_per_step(memory_format)
         if rank == 0:
