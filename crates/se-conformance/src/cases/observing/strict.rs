@@ -1,6 +1,8 @@
 //! Strict order: a wait that would be inserted is an error, and each way to order by hand will do.
 
-use se_core::{Args, DeviceOptions, Result, Stream, StreamOptions};
+use se_core::{Args, DType, DeviceOptions, Result, Stream, StreamOptions};
+use se_thunk::kinds::{Copy, Memset32};
+use se_thunk::{InitOptions, ProgramBuilder, Schedule};
 
 use crate::cases::prelude::*;
 use crate::kernels::{ADD, add};
@@ -11,6 +13,7 @@ cases![
     each_way_to_order_by_hand_satisfies_it,
     a_wait_covers_only_what_came_before_it,
     the_librarys_own_streams_and_memory_need_no_ordering,
+    a_program_may_use_several_streams,
 ];
 
 /// A strict device, with the streams "first" and "second".
@@ -116,4 +119,22 @@ fn the_librarys_own_streams_and_memory_need_no_ordering(cx: &Context) -> Outcome
     let mut back = [0; 2];
     cx.executor.download_blocking(&x, &mut back)?;
     same(&back, &[1, 2])
+}
+
+fn a_program_may_use_several_streams(cx: &Context) -> Outcome {
+    let (cx, first, second) = strict(cx)?;
+    let mut program = ProgramBuilder::new();
+    let [x, both] = [program.state("x", DType::U32, &[2]), program.temporary(DType::U32, &[2])];
+    program.push(Memset32::new(both.elements(DType::U32, ..1)?, 1));
+    program.push(Memset32::new(both.elements(DType::U32, 1..)?, 2));
+    program.push(Copy::new(both, x));
+    let options = InitOptions::new().with_schedule(Schedule::Streams(2));
+    let executable = program.build()?.initialize_with(&cx.executor, &options)?;
+    equal(executable.streams(), 2)?;
+    for stream in [&first, &second, &first] {
+        let mut x = stream.alloc::<u32>(2)?;
+        executable.run(stream, Args::new().write(&mut x))?;
+        holds(stream, &x, &[1, 2])?;
+    }
+    Ok(())
 }
