@@ -13,7 +13,7 @@ const COUNTER: f64 = 38.0;
 /// A slice this wide is drawn by itself. Narrower ones are blended, pixel by pixel.
 const DISTINCT: f64 = 3.0;
 /// About the width of a character.
-const LETTER: f64 = 6.2;
+const LETTER: f64 = 6.6;
 const MOST_ROWS: usize = 100;
 
 const KINDS: [(Kind, &str, &str); 7] = [

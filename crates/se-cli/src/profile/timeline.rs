@@ -98,6 +98,6 @@ impl Timeline {
             // The last one from before still holds at the start.
             samples.drain(..samples.partition_point(|sample| sample.at < start).saturating_sub(1));
         }
-        self.counters.retain(|counter| !counter.samples.is_empty());
+        self.counters.retain(|counter| counter.samples.iter().any(|sample| sample.in_use > 0));
     }
 }
