@@ -1,6 +1,6 @@
 //! Products whose element types are named at run time.
 
-use super::plan::Plan;
+use super::plan::{Plan, work_per_thread};
 use super::{Activation, Matrix, stream, task};
 use crate::convert::Half;
 use crate::simd::{Number, Simd, Vectors, dispatch};
@@ -30,6 +30,9 @@ pub enum Format {
     F32AsF64,
     /// Likewise for complex numbers.
     C64AsC128,
+    /// `BF16` with two elements in a lane, which products choose by themselves.
+    #[doc(hidden)]
+    BF16Pairs,
 }
 
 impl Format {
@@ -37,7 +40,7 @@ impl Format {
     pub const fn size(self) -> usize {
         match self {
             Format::I8 => 1,
-            Format::F16 | Format::BF16 => 2,
+            Format::F16 | Format::BF16 | Format::BF16Pairs => 2,
             Format::I32 | Format::F32 | Format::F32AsF64 => 4,
             Format::F64 | Format::C64 | Format::C64AsC128 => 8,
             Format::C128 => 16,
@@ -61,7 +64,7 @@ impl Format {
     /// The lanes that `elements` take. Two `i8` share one.
     pub(crate) const fn lanes(self, elements: usize) -> usize {
         match self {
-            Format::I8 => elements.div_ceil(2),
+            Format::I8 | Format::BF16Pairs => elements.div_ceil(2),
             _ if self.is_complex() => 2 * elements,
             _ => elements,
         }
@@ -70,7 +73,7 @@ impl Format {
     /// The elements that fit in `lanes`.
     pub(crate) const fn elements(self, lanes: usize) -> usize {
         match self {
-            Format::I8 => 2 * lanes,
+            Format::I8 | Format::BF16Pairs => 2 * lanes,
             _ if self.is_complex() => lanes / 2,
             _ => lanes,
         }
@@ -209,12 +212,20 @@ pub(crate) unsafe fn gemm_any_with<S: Simd>(simd: S, product: &AnyGemm) {
     if product.batches == 0 || product.m == 0 || product.n == 0 {
         return;
     }
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: the same contract.
+    if S::MAY_HAVE_PAIRS
+        && product.input == Format::BF16
+        && unsafe { super::pairs::multiply(product) }
+    {
+        return;
+    }
     // SAFETY: the same contract, with the vectors that the type calls for.
     unsafe {
         match product.input.lane() {
             Format::F64 => run(simd, simd.doubles(), product),
             Format::I32 => run(simd, simd.integers(), product),
-            _ if super::small::takes(product) => super::small::multiply(simd, product),
+            _ if super::small::takes::<S>(product) => super::small::multiply(simd, product),
             _ => run(simd, simd, product),
         }
     }
@@ -223,9 +234,9 @@ pub(crate) unsafe fn gemm_any_with<S: Simd>(simd: S, product: &AnyGemm) {
 /// # Safety
 ///
 /// As for [`gemm_any`]. The product is not empty, and `V` has the lanes of its input.
-unsafe fn run<S: Simd, V: Vectors>(simd: S, vectors: V, product: &AnyGemm) {
-    let plan = Plan::new(product, super::tile::width::<V>());
-    if const { !V::Scalar::IS_INTEGER }
+pub(super) unsafe fn run<S: Simd, V: Vectors>(simd: S, vectors: V, product: &AnyGemm) {
+    let plan = Plan::new(product, super::tile::width::<V>(), work_per_thread::<V>());
+    if const { V::ONE_PRODUCT_A_LANE }
         && let Some(parts) = &plan.depth_parts
     {
         // SAFETY: the same contract.

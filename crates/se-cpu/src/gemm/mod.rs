@@ -11,6 +11,8 @@ pub(crate) mod dot;
 pub(crate) mod epilogue;
 pub(crate) mod lookahead;
 mod matrix;
+#[cfg(target_arch = "x86_64")]
+mod pairs;
 mod plan;
 mod small;
 pub(crate) mod stage;

@@ -9,6 +9,7 @@ use super::tile::{PANEL, STRIP_ROWS};
 use super::{AnyGemm, Format, Matrix, Triangle, stream, thin};
 use crate::cache::LINE;
 use crate::scratch;
+use crate::simd::Vectors;
 
 /// The most elements in a block of B: half of a second-level cache of 512 KiB.
 pub(super) const BLOCK: usize = 64 * 1024;
@@ -26,6 +27,11 @@ pub(super) const TALL: usize = 512;
 pub(super) const SMALL: usize = 6 * 1024;
 /// Multiply-adds that make a thread worth its fork and join: about a microsecond.
 pub(crate) const WORK_PER_THREAD: usize = 48 * 1024;
+
+/// [`WORK_PER_THREAD`] for these vectors: the widest get through more in the time of a fork.
+pub(super) const fn work_per_thread<V: Vectors>() -> usize {
+    if size_of::<V::Vector>() == 64 { 3 * WORK_PER_THREAD } else { WORK_PER_THREAD }
+}
 
 /// How the kernels get at B.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -93,12 +99,12 @@ impl Cut {
 
 impl Plan {
     /// Plans a product that is not empty, for tiles of `tile` columns.
-    pub(super) fn new(product: &AnyGemm, tile: usize) -> Plan {
+    pub(super) fn new(product: &AnyGemm, tile: usize, work_per_thread: usize) -> Plan {
         let (product, bias) = orient(product);
         let AnyGemm { input, output, batches, m, threads, triangle, .. } = product;
         let (n, k) = (output.lanes(product.n), input.lanes(product.k));
-        let (a, c) =
-            (as_lanes(product.a, input, product.k), as_lanes(product.c, output, product.n));
+        let a = as_lanes(product.a, input, product.k).or_else(|| as_pairs(&product));
+        let c = as_lanes(product.c, output, product.n);
         let method = choose_method(&product);
         let thin = m <= STRIP_ROWS;
         let shift = u32::from(input.lane() == Format::F64);
@@ -118,7 +124,7 @@ impl Plan {
 
         // Below eight rows, it is reading B that takes the time.
         let work = batches.saturating_mul(m.max(8)).saturating_mul(n).saturating_mul(k.max(8));
-        let threads = threads.min(work / (WORK_PER_THREAD >> shift)).max(1);
+        let threads = threads.min(work / (work_per_thread >> shift)).max(1);
         let wanted = threads.div_ceil(batches);
 
         // Tasks are whole tiles wide. A single row has its widest only if that leaves enough tasks.
@@ -216,6 +222,16 @@ pub(crate) fn as_lanes<P>(matrix: Matrix<P>, format: Format, cols: usize) -> Opt
             batch_stride: matrix.batch_stride.wrapping_mul(parts),
             ..matrix
         }
+    })
+}
+
+/// Likewise for an A of `bf16` whose rows are whole, aligned pairs.
+fn as_pairs(&AnyGemm { input, k, a, .. }: &AnyGemm) -> Option<Matrix<*const u8>> {
+    let is_even = (k | a.row_stride | a.batch_stride) % 2 == 0 && a.ptr.cast::<f32>().is_aligned();
+    (input == Format::BF16Pairs && a.col_stride == 1 && is_even).then_some(Matrix {
+        row_stride: a.row_stride / 2,
+        batch_stride: a.batch_stride / 2,
+        ..a
     })
 }
 

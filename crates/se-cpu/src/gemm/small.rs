@@ -1,19 +1,19 @@
 //! Products so small that planning one would take as long as computing it.
 
 use super::lookahead::Lookahead;
-use super::plan::{MAX_DEPTH, SMALL, WORK_PER_THREAD};
+use super::plan::{MAX_DEPTH, SMALL, work_per_thread};
 use super::tile::{self, Panels, STRIP_ROWS, Strip};
 use super::{Activation, AnyGemm, Format};
 use crate::simd::Simd;
 
 /// Whether it is one plain `f32` product by rows, for one thread, with B in the first-level cache.
 #[inline]
-pub(super) fn takes(product: &AnyGemm) -> bool {
+pub(super) fn takes<S: Simd>(product: &AnyGemm) -> bool {
     let AnyGemm { input, output, batches, m, n, k, a, b, c, packed_b, .. } = *product;
     (input, output, batches) == (Format::F32, Format::F32, 1)
         && m > STRIP_ROWS
         && (1..=MAX_DEPTH).contains(&k)
-        && m.saturating_mul(n).saturating_mul(k) < WORK_PER_THREAD
+        && m.saturating_mul(n).saturating_mul(k) < 2 * work_per_thread::<S>()
         && (a.col_stride, c.col_stride) == (1, 1)
         && (packed_b || b.col_stride == 1 && k.saturating_mul(b.row_stride) <= SMALL)
         && (product.bias, product.activation) == (None, Activation::None)

@@ -2,7 +2,8 @@
 //!
 //! A complex product is a real one of twice the depth and width. A and C are their own real forms,
 //! and a row `b` of B becomes the two rows `b` and `i·b`, for the two parts of an element of A.
-//! An `i8` product is one of half the depth, in which a lane holds two elements as `i16`.
+//! An `i8` product is one of half the depth, in which a lane holds two elements as `i16`. So is
+//! one of pairs of `bf16`.
 
 use super::copy::copy;
 use super::lookahead::Lookahead;
@@ -38,13 +39,16 @@ pub(crate) unsafe fn fetch<S: Simd>(
     (to, stride): Staged,
 ) {
     let to = Matrix::row_major(to, format.elements(stride));
-    // SAFETY: the same contract, and an odd row of `i8` ends in the middle of a lane.
+    // SAFETY: the same contract, and an odd row of pairs ends in the middle of a lane.
     unsafe {
         if let Some(half) = format.half() {
             widen(simd, half, (rows, cols), from.cast(), to.cast());
-        } else if format == Format::I8 {
+        } else if matches!(format, Format::I8 | Format::BF16Pairs) {
             let to = to.cast::<i16>();
-            map(simd, (rows, cols), from.cast::<i8>(), to, i16::from);
+            match format {
+                Format::I8 => map(simd, (rows, cols), from.cast::<i8>(), to, i16::from),
+                _ => map(simd, (rows, cols), from.cast(), to, |bits: i16| bits),
+            }
             if cols % 2 == 1 {
                 (0..rows).for_each(|row| *to.at(0, row, cols).ptr = 0);
             }
@@ -222,7 +226,10 @@ pub(super) unsafe fn pack<S: Simd>(
             unsafe {
                 let to = to.add((panel * format.lanes(depth) + format.lanes(row)) * line::<u8>());
                 if format == Format::I8 {
-                    pair_rows(simd, shape, from.cast(), to.cast());
+                    pair_rows::<S, i8>(simd, shape, from.cast(), to.cast());
+                    continue;
+                } else if format == Format::BF16Pairs {
+                    pair_rows::<S, i16>(simd, shape, from.cast(), to.cast());
                     continue;
                 }
                 let rows = as_lanes(from, format, shape.1).filter(|_| format.is_complex());
@@ -240,15 +247,15 @@ pub(super) unsafe fn pack<S: Simd>(
     }
 }
 
-/// Writes each two rows of `i8` as one row of a panel.
+/// Writes each two rows of narrow elements as one row of a panel.
 ///
 /// # Safety
 ///
 /// The matrix is readable and no wider than a panel, whose rows at `to` are writable.
-unsafe fn pair_rows<S: Simd>(
+unsafe fn pair_rows<S: Simd, T: Copy + Into<i16>>(
     simd: S,
     (rows, cols): Shape,
-    from: Matrix<*const i8>,
+    from: Matrix<*const T>,
     to: *mut [i16; 2],
 ) {
     const PANEL: usize = panel::<i32>();
@@ -258,13 +265,13 @@ unsafe fn pair_rows<S: Simd>(
             let (to, last) = (to.add(row / 2 * PANEL), row + 1 == rows);
             if cols == PANEL && from.col_stride == 1 && !last {
                 let [even, odd] = [row, row + 1].map(|row| from.at(0, row, 0).ptr);
-                let (even, odd) = (*even.cast::<[i8; PANEL]>(), *odd.cast::<[i8; PANEL]>());
+                let (even, odd) = (*even.cast::<[T; PANEL]>(), *odd.cast::<[T; PANEL]>());
                 (0..PANEL).for_each(|col| *to.add(col) = [even[col].into(), odd[col].into()]);
                 continue;
             }
             for col in 0..cols {
-                let odd = if last { 0 } else { *from.at(0, row + 1, col).ptr };
-                *to.add(col) = [(*from.at(0, row, col).ptr).into(), odd.into()];
+                let odd = if last { 0 } else { (*from.at(0, row + 1, col).ptr).into() };
+                *to.add(col) = [(*from.at(0, row, col).ptr).into(), odd];
             }
         }
     });

@@ -279,8 +279,8 @@ impl<S: Simd, V: Vectors> Task<'_, S, V> {
                     (Block::Panels(b), Some(place)) => {
                         triangle::multiply(vectors, &strip, b, place, ahead);
                     }
-                    // Integers are always converted into panels, so the rest is not compiled.
-                    _ if const { V::Scalar::IS_INTEGER } => {}
+                    // Pairs are always converted into panels, so the rest is not compiled.
+                    _ if const { !V::ONE_PRODUCT_A_LANE } => {}
                     (Block::Unpacked(b), _) => {
                         let packed = self.scratch.cast();
                         tile::multiply_and_pack(vectors, &strip, b, packed, ahead);

@@ -17,6 +17,8 @@ pub(crate) trait Vectors: Copy + Send + Sync {
     const TILE_VECTORS: usize;
     /// Whether these vectors are worth the time to compile kernels for special shapes.
     const IS_TUNED: bool = true;
+    /// If not, [`Vectors::accumulate`] takes each lane of a factor for a pair of elements.
+    const ONE_PRODUCT_A_LANE: bool = !Self::Scalar::IS_INTEGER;
 
     /// Calls `f` in a function of its own that is compiled for this instruction set.
     fn enter<R>(self, f: impl FnOnce() -> R) -> R;
@@ -199,6 +201,10 @@ pub(crate) trait Simd: Floats<Scalar = f32> {
     /// Vectors of `i32` whose arithmetic wraps. [`Vectors::accumulate`] takes each lane of a factor
     /// for two `i16`, and adds both products.
     type Integers: Vectors<Scalar = i32>;
+
+    /// Whether an extension of this set multiplies pairs of `bf16`.
+    #[cfg(target_arch = "x86_64")]
+    const MAY_HAVE_PAIRS: bool = false;
 
     fn doubles(self) -> Self::Doubles;
     fn integers(self) -> Self::Integers;

@@ -320,6 +320,8 @@ impl Simd for Avx512 {
     type Doubles = Avx512Doubles;
     type Integers = Avx2Integers;
 
+    const MAY_HAVE_PAIRS: bool = true;
+
     #[inline(always)]
     fn doubles(self) -> Avx512Doubles {
         Avx512Doubles(self)
@@ -391,5 +393,56 @@ impl Floats for Avx512Doubles {
         fn max(a: __m512d, b: __m512d) -> __m512d = _mm512_max_pd(a, b);
         fn abs(x: __m512d) -> __m512d = _mm512_abs_pd(x);
         fn swap_pairs(x: __m512d) -> __m512d = _mm512_permute_pd::<0x55>(x);
+    }
+}
+
+/// Sums in `f32` of products of `bf16`, two to a lane. Subnormal numbers count as zero.
+#[derive(Clone, Copy)]
+pub(crate) struct Avx512Pairs(Avx512);
+
+impl Avx512Pairs {
+    pub(crate) fn select() -> Option<Self> {
+        Avx512::select(Isa::Avx512).filter(|_| is_x86_feature_detected!("avx512bf16")).map(Self)
+    }
+
+    pub(crate) fn simd(self) -> Avx512 {
+        self.0
+    }
+}
+
+impl Vectors for Avx512Pairs {
+    type Scalar = f32;
+    type Vector = __m512;
+
+    const LANES: usize = 16;
+    const TILE_VECTORS: usize = 4;
+    const IS_TUNED: bool = false;
+    const ONE_PRODUCT_A_LANE: bool = false;
+
+    enter_with!("avx512bf16,avx512f,avx2,fma,f16c");
+
+    intrinsics! {
+        fn splat(x: f32) -> __m512 = _mm512_set1_ps(x);
+        fn add(a: __m512, b: __m512) -> __m512 = _mm512_add_ps(a, b);
+        fn sub(a: __m512, b: __m512) -> __m512 = _mm512_sub_ps(a, b);
+        fn mul(a: __m512, b: __m512) -> __m512 = _mm512_mul_ps(a, b);
+        fn accumulate(a: __m512, b: __m512, sum: __m512) -> __m512 = {
+            let pairs = std::mem::transmute::<__m512, __m512bh>;
+            _mm512_dpbf16_ps(sum, pairs(a), pairs(b))
+        };
+    }
+
+    intrinsics! {
+        unsafe fn load(from: *const f32) -> __m512 = _mm512_loadu_ps(from);
+        unsafe fn store(to: *mut f32, x: __m512) = _mm512_storeu_ps(to, x);
+        unsafe fn load_first(from: *const f32, len: usize, rest: f32) -> __m512 =
+            Avx512(()).load_first(from, len, rest);
+        unsafe fn store_first(to: *mut f32, len: usize, x: __m512) =
+            Avx512(()).store_first(to, len, x);
+    }
+
+    #[inline(always)]
+    fn prefetch_to_write<T>(self, at: *const T) {
+        self.0.prefetch_to_write(at);
     }
 }

@@ -145,9 +145,18 @@ fn products_of_every_type_that_span_several_blocks_match_a_plain_loop() {
         [3, 3, 17_000],
     ];
     each_level!(|simd, level| for [m, n, k] in shapes {
-        for types in [1, 1, 2, 2, 3, 4, 7, 8, rng.usize(9..13)].map(|index| TYPES[index]) {
+        for types in [1, 1, 2, 2, 3, 4, 6, 7, 8, rng.usize(9..13)].map(|index| TYPES[index]) {
             check((simd, level), types, [1, m, n, k], Kind::Plain, rng);
         }
+    });
+}
+
+#[test]
+fn bf16_products_match_a_plain_loop_whether_or_not_their_rows_are_whole_pairs() {
+    let rng = &mut Rng::with_seed(17);
+    each_level!(|simd, level| for _ in 0..150 {
+        let sizes = [rng.usize(1..3), rng.usize(7..16), rng.usize(7..90), 2 * rng.usize(..12)];
+        check((simd, level), pick(rng, &TYPES[6..8]), sizes, Kind::Plain, rng);
     });
 }
 
