@@ -72,7 +72,8 @@ impl Program {
     /// The inputs' elements are readable. Those of the outputs and the workspace are writable, used
     /// by nothing else, and distinct. An output is disjoint from the inputs, or is the very tensor
     /// that it is documented to replace; a pointwise one may replace any input if it sums nothing.
-    #[inline]
+    // Inlined in a debug build, all of this module would be compiled in its unoptimized caller.
+    #[cfg_attr(not(debug_assertions), inline)]
     pub unsafe fn run(&self, addresses: &[*mut u8], scales: [f64; 2]) {
         // SAFETY: the same contract.
         dispatch!(Config::effective().isa, |simd| unsafe { self.run_with(simd, addresses, scales) })
