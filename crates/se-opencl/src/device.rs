@@ -7,8 +7,8 @@ use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, Mutex, Weak};
 
 use opencl_sys as sys;
-use se_core::backend::{DeviceBackend, Execution, ModuleBackend, StreamBackend};
-use se_core::memory::DevicePtr;
+use se_core::backend::{DeviceBackend, Execution, ForeignBackend, ModuleBackend, StreamBackend};
+use se_core::memory::{DevicePtr, PointerInfo};
 use se_core::{MemorySpace, ModuleSpec, Result};
 
 use crate::description::Facts;
@@ -65,6 +65,15 @@ unsafe impl DeviceBackend for Device {
         // SAFETY: promised by the caller.
         log_failure("freeing memory", unsafe { memory::free(ptr) });
         Ok(())
+    }
+
+    /// The driver can't be asked about an address, so only what this back end allocated is known.
+    fn pointer_info(&self, ptr: DevicePtr) -> Option<PointerInfo> {
+        memory::Blocks::read().info(ptr, self.0)
+    }
+
+    fn foreign(&self) -> Option<&dyn ForeignBackend> {
+        Some(self)
     }
 
     fn create_stream(&self, _priority: i32) -> Result<Arc<dyn StreamBackend>> {

@@ -23,6 +23,7 @@ mod description;
 mod device;
 mod error;
 mod event;
+mod foreign;
 mod kernel;
 mod memory;
 mod module;

@@ -6,8 +6,8 @@ use std::sync::atomic::Ordering;
 use std::sync::{PoisonError, RwLock, RwLockReadGuard, Weak};
 
 use opencl_sys as sys;
-use se_core::memory::DevicePtr;
-use se_core::{Error, ErrorKind, Result};
+use se_core::memory::{DevicePtr, PointerInfo};
+use se_core::{Error, ErrorKind, MemorySpace, Result};
 
 use crate::device::Context;
 use crate::event::Event;
@@ -40,6 +40,14 @@ impl Blocks {
 
     pub(crate) fn owner(&self, ptr: DevicePtr) -> Option<&'static Context> {
         self.around(ptr).map(|(_, block)| block.context)
+    }
+
+    /// What [`allocate`] gave, if `ptr` lies in that and it is `context`'s.
+    pub(crate) fn info(&self, ptr: DevicePtr, context: &Context) -> Option<PointerInfo> {
+        let (start, block) = self.around(ptr).filter(|(_, block)| block.context.is(context))?;
+        let base = DevicePtr::new(start.next_multiple_of(ALIGNMENT as u64));
+        let info = PointerInfo::new(MemorySpace::Device, base, block.bytes - ALIGNMENT);
+        info.contains(ptr, 1).then_some(info)
     }
 
     /// Whether a queue of `context` can use `ptr`: it is that context's, or no device's.

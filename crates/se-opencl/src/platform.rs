@@ -34,7 +34,23 @@ fn devices() -> Result<&'static [Listed]> {
     DEVICES.get_or_init(|| enumerate(&api)).as_deref().map_err(Error::clone)
 }
 
+/// Some builds of ROCm have a Clang of their own over a shared LLVM. If a driver brings a second
+/// Clang to that LLVM, as PoCL does, it aborts the process while the driver is being loaded.
+fn check_neighbours() -> Result<()> {
+    // Other systems have no such file, and no such builds.
+    let mapped = std::fs::read("/proc/self/maps").unwrap_or_default();
+    let mapped = String::from_utf8_lossy(&mapped);
+    let has = |library| mapped.contains(library);
+    if has("/libamd_comgr") && has("/libLLVM") && !has("/libclang-cpp") {
+        let message = "this process has loaded a ROCm whose LLVM may clash with an OpenCL driver's";
+        return Err(Error::new(ErrorKind::Unavailable, message)
+            .with_help("name the device `opencl`, so that ROCm is not started"));
+    }
+    Ok(())
+}
+
 fn enumerate(api: &Api) -> Result<Vec<Listed>> {
+    check_neighbours()?;
     let ask = function!(api, clGetPlatformIDs);
     // SAFETY: `list` gives room for as many as it asks for.
     let platforms = list("clGetPlatformIDs", |room, to, count| unsafe { ask(room, to, count) });

@@ -247,7 +247,7 @@ fn a_registered_platform_comes_between_the_gpus_and_the_host_and_twice_is_harmle
 
         let selected = auto().open().unwrap();
         assert_eq!(story(&selected), ["cuda", "rocm", "opencl", "empty", "npu:0"]);
-        assert_error(&selected.passed_over[2].reason, ErrorKind::Unavailable, &["no device"]);
+        assert_error(&selected.passed_over[3].reason, ErrorKind::Unavailable, &["no device"]);
         assert_eq!(open("npu:1").unwrap(), npu.executor(1).unwrap());
         let error = se_registry::new_platform("npu").unwrap_err();
         assert_error(&error, ErrorKind::Unsupported, &["npu"]);
@@ -265,6 +265,6 @@ fn a_name_that_is_taken_or_that_no_selector_could_spell_is_refused() {
         for name in ["", "auto", "NPU", "npu:0", "2d"] {
             assert_error(&refusal(name), ErrorKind::InvalidArgument, &["lower-case"]);
         }
-        assert_eq!(platforms().len(), 4);
+        assert_eq!(platforms().len(), 5);
     });
 }

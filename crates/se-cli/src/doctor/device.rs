@@ -4,7 +4,9 @@ use std::time::Duration;
 
 use serde_json::{Map, Value, json};
 use stream_executor::plugin::PluginRegistry;
-use stream_executor::{Error, ErrorKind, Executor, Platform, Result, blas, dnn, fft, rng};
+use stream_executor::{
+    Error, ErrorKind, Executor, Platform, Result, blas, collective, dnn, fft, rng,
+};
 
 use super::reason;
 
@@ -39,6 +41,7 @@ impl Device {
             plugins.extend(make_plugins(&executor, fft::plugin::registry())?);
             plugins.extend(make_plugins(&executor, rng::plugin::registry())?);
             plugins.extend(make_plugins(&executor, dnn::plugin::registry())?);
+            plugins.extend(make_plugins(&executor, collective::plugin::registry())?);
             Ok(Tools { compiler: executor.compiler(), plugins })
         });
         let name = platform.describe(ordinal).ok().map(|device| device.name.clone());

@@ -1,7 +1,7 @@
 //! `se doctor` on machines with no GPU.
 
 use serde_json::json;
-use stream_executor::loader::testing::or_skip;
+use stream_executor::loader::testing::{or_skip, pocl_variables};
 
 use crate::support::{assert_has, column, json, platform, succeeds};
 
@@ -21,7 +21,8 @@ fn with_no_driver_it_says_what_to_install_and_that_auto_picks_the_host() {
     assert_has(&report["mpi"]["advice"], &["install"]);
     let host = &platform(&report, "host")["devices"][0];
     assert!(host["works"] == true && host["compiler"]["name"].is_string(), "{host}");
-    assert_eq!(column(&host["plugins"], "name"), ["cpu", "portable"].repeat(5));
+    assert_eq!(column(&host["plugins"], "name")[..10], ["cpu", "portable"].repeat(5));
+    assert_eq!(host["plugins"][10]["library"], "collective");
     assert!(column(&host["plugins"], "error").iter().all(|error| error.is_null()), "{host}");
     assert_eq!(report["auto"]["device"], "host:0");
     assert_eq!(column(&report["auto"]["passed_over"], "device"), ["cuda", "rocm", "opencl"]);
@@ -89,6 +90,8 @@ fn with_the_real_drivers_and_no_gpu_it_says_so_and_auto_picks_the_host() {
     let reasons = column(&report["auto"]["passed_over"], "reason");
     let expected = [("cuda", "CUDA_ERROR_NO_DEVICE"), ("rocm", "hipErrorNoDevice")];
     assert_eq!(reasons.len(), expected.len() + 1);
+    // PoCL is in reach too, and loading it beside this ROCm would abort.
+    assert_has(&reasons[2], &["LLVM", "name the device"]);
     for ((name, status), reason) in expected.into_iter().zip(reasons) {
         let platform = platform(&report, name);
         assert_has(&platform["error"], &[status, "lists a GPU"]);
@@ -103,10 +106,8 @@ fn with_the_real_drivers_and_no_gpu_it_says_so_and_auto_picks_the_host() {
 
 #[test]
 fn an_opencl_cpu_works_by_name_and_is_never_picked() {
-    let folder = std::env::var("SE_VENDOR_DIR").map(|vendor| format!("{vendor}/pocl/lib"));
-    let folder = folder.ok().filter(|folder| std::path::Path::new(folder).is_dir());
-    let Some(folder) = or_skip(folder.ok_or("PoCL is not at hand; run ci/vendor")) else { return };
-    let variables = [("SE_LIBRARY_PATH", folder.as_str())];
+    let Some(pocl) = or_skip(pocl_variables(env!("CARGO_TARGET_TMPDIR"))) else { return };
+    let variables = Vec::from_iter(pocl.iter().map(|(name, value)| (*name, value.as_str())));
 
     let report = json(&succeeds("doctor --json", &variables));
     let device = &platform(&report, "opencl")["devices"][0];
@@ -120,4 +121,24 @@ fn an_opencl_cpu_works_by_name_and_is_never_picked() {
     let no_driver = [variables[0], ("OCL_ICD_VENDORS", no_driver.path().to_str().unwrap())];
     let words = ["opencl: the ICD loader finds no OpenCL driver", "/etc/OpenCL/vendors"];
     assert_has(&succeeds("doctor", &no_driver), &words);
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn auto_picks_an_opencl_gpu_and_devices_that_cannot_be_used_are_listed_with_the_reason() {
+    let folder = tempfile::tempdir().unwrap();
+    let source = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/cli/opencl_devices.c");
+    let mut compiler = std::process::Command::new("cc");
+    compiler.args(["-shared", "-fPIC", source, "-o"]).arg(folder.path().join("libOpenCL.so.1"));
+    assert!(compiler.status().unwrap().success());
+
+    let variables = [("SE_LIBRARY_PATH", folder.path().to_str().unwrap())];
+    let report = json(&succeeds("doctor --json", &variables));
+    let devices = &platform(&report, "opencl")["devices"];
+    assert_eq!(column(devices, "name"), ["new GPU", "CPU", "old GPU", "unshared GPU"]);
+    assert_eq!(report["auto"]["device"], "opencl:0");
+    assert_has(&devices[0]["error"], &["has no clCreateCommandQueueWithProperties"]);
+    assert_has(&devices[2]["error"], &["OpenCL 1.2", "2.0 or 3.0"]);
+    assert_has(&devices[3]["error"], &["no shared virtual memory"]);
+    assert_has(&succeeds("devices", &variables), &["old GPU", "no shared virtual memory"]);
 }

@@ -28,8 +28,10 @@ fn one_gpu() -> Simulation {
     Simulation::new().with("devices", 1)
 }
 
+/// Those of the math libraries.
 fn usable_plugins(device: &Value) -> Vec<&Value> {
     let plugins = device["plugins"].as_array().unwrap().iter();
+    let plugins = plugins.filter(|plugin| plugin["library"] != "collective");
     plugins.filter(|plugin| plugin["error"].is_null()).map(|plugin| &plugin["name"]).collect()
 }
 

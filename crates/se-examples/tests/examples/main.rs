@@ -6,6 +6,7 @@ mod generate;
 mod gpt2;
 mod hub;
 mod image;
+mod opencl;
 mod sampling;
 #[cfg(target_os = "linux")]
 mod simulated;

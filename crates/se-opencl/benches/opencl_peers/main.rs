@@ -32,25 +32,25 @@ fn main() -> Result {
     }
     se_portable::register();
     let stream = se_opencl::platform().executor(0)?.stream()?;
-    let raw = Raw::beside(&stream)?;
+    let (raw, plain) = (Raw::beside(&stream, true)?, Raw::beside(&stream, false)?);
     let asked = Vec::from_iter(std::env::args().filter(|word| word.starts_with("opencl_")));
     let wants = |case: &str| asked.is_empty() || asked.iter().any(|word| word.starts_with(case));
     if wants("opencl_launch") {
-        launch(&stream, &raw)?;
+        launch(&stream, &raw, &plain)?;
     }
     if wants("opencl_gemm_1024") {
-        gemm(&stream, &raw)?;
+        gemm(&stream, &plain)?;
     }
     Ok(())
 }
 
-/// Runs the two in turns, after once to warm up, and prints the median of each for one of `parts`.
-fn compare(
-    names: [&str; 2],
+/// Runs each in turns, after once to warm up, and prints the median of each for one of `parts`.
+fn compare<const N: usize>(
+    names: [&str; N],
     (rounds, parts): (usize, u32),
-    mut contenders: [&mut dyn FnMut() -> Result; 2],
+    mut contenders: [&mut dyn FnMut() -> Result; N],
 ) -> Result {
-    let mut samples = [Vec::new(), Vec::new()];
+    let mut samples = names.map(|_| Vec::new());
     for _ in 0..=rounds {
         for (contender, samples) in contenders.iter_mut().zip(&mut samples) {
             let start = Instant::now();
@@ -65,7 +65,8 @@ fn compare(
     Ok(())
 }
 
-fn launch(stream: &Stream, raw: &Raw) -> Result {
+/// `raw` has a queue like a stream's, and `plain` one that can't time its commands.
+fn launch(stream: &Stream, raw: &Raw, plain: &Raw) -> Result {
     let module = ModuleSpec::new().with_image(Image::new(Format::OpenClC, ADD));
     let kernel = stream.executor().load_kernel(&KernelSpec::new("add", module))?;
     let ones = || stream.upload(&[1f32; THREADS]);
@@ -83,8 +84,9 @@ fn launch(stream: &Stream, raw: &Raw) -> Result {
         Ok(stream.wait()?)
     };
     // SAFETY: likewise, and the stream is idle meanwhile.
-    let mut theirs = || unsafe { raw.launch(their_kernel, pointers, THREADS, LAUNCHES) };
-    compare(["opencl_launch", "opencl_launch_raw"], (101, LAUNCHES), [&mut ours, &mut theirs])?;
+    let theirs = |raw: &Raw| unsafe { raw.launch(their_kernel, pointers, THREADS, LAUNCHES) };
+    let names = ["opencl_launch", "opencl_launch_raw", "opencl_launch_plain"];
+    compare(names, (101, LAUNCHES), [&mut ours, &mut || theirs(raw), &mut || theirs(plain)])?;
     let added = [stream.download(&y)?, stream.download(&their_y)?].concat();
     if added == [2.0; 2 * THREADS] { Ok(()) } else { Err("a launch gave a wrong sum".into()) }
 }

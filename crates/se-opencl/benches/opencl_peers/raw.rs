@@ -21,7 +21,7 @@ type Sgemm = unsafe extern "C" fn(
 const ROW_MAJOR: i32 = 101;
 const AS_IT_IS: i32 = 111;
 
-/// A plain queue of its own, in the context of one of our streams.
+/// A queue of its own, in the context of one of our streams.
 pub(crate) struct Raw {
     library: Library,
     context: Handle,
@@ -52,7 +52,7 @@ fn loader() -> Result<&'static std::path::Path> {
 }
 
 impl Raw {
-    pub(crate) fn beside(stream: &Stream) -> Result<Self> {
+    pub(crate) fn beside(stream: &Stream, is_profiled: bool) -> Result<Self> {
         // SAFETY: the library is open already, the stream's handle is a queue, and each answer is a handle.
         unsafe {
             let library = Library::new(loader()?)?;
@@ -72,7 +72,9 @@ impl Raw {
             }
             let ([context, device], create) =
                 (answers, function!(library, clCreateCommandQueueWithProperties_t));
-            let queue = made(|status| create(context, device, null(), status))?;
+            let flags = if is_profiled { sys::CL_QUEUE_PROFILING_ENABLE } else { 0 };
+            let properties = [sys::CL_QUEUE_PROPERTIES.into(), flags, 0];
+            let queue = made(|status| create(context, device, properties.as_ptr(), status))?;
             Ok(Self { library, context, queue })
         }
     }

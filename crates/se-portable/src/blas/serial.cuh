@@ -36,7 +36,7 @@ __device__ inline void stage(float* to, unsigned pitch, unsigned rows, unsigned 
 
 // Adds `depth` terms to the patch of `sums` that begins there, or starts it with them.
 __device__ inline void patch(lanes* sums, int starts, const float* a, const lanes* b, unsigned depth) {
-    lanes own[ROWS][2], zero = {0};
+    lanes own[ROWS][2], zero = {0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0};
 #pragma unroll
     for (int i = 0; i < 2 * ROWS; i++) own[i / 2][i % 2] = starts ? zero : sums[AT(i)];
     for (index_t p = 0; p < depth; p++)
