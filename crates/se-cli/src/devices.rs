@@ -9,7 +9,7 @@ use stream_executor::{
     DeviceDescription, Dim3, Error, ErrorKind, Executor, Platform, blas, collective, dnn, fft, rng,
 };
 
-use crate::output;
+use crate::{output, units};
 
 /// The facts that are known, each with its name, its JSON and its text.
 #[derive(Default)]
@@ -35,10 +35,8 @@ fn text(fact: impl Display) -> (Value, String) {
 }
 
 fn bytes(count: u64) -> (Value, String) {
-    let units = [(30, "GiB"), (20, "MiB"), (10, "KiB")];
-    let unit = units.into_iter().find(|(shift, _)| count >> shift > 0);
-    let rounded = |(shift, unit)| format!(" ({:.1} {unit})", count as f64 / f64::from(1 << shift));
-    (count.into(), format!("{count}{}", unit.map_or(String::new(), rounded)))
+    let rounded = units::rounded_size(count).map(|size| format!(" ({size})"));
+    (count.into(), format!("{count}{}", rounded.unwrap_or_default()))
 }
 
 fn axes(size: Dim3) -> (Value, String) {

@@ -8,6 +8,7 @@ mod explain;
 mod output;
 mod profile;
 mod run;
+mod units;
 
 use std::path::PathBuf;
 use std::process::ExitCode;

@@ -16,7 +16,7 @@ use anyhow::{Context, Result, bail};
 use serde_json::json;
 use stream_executor::{Executor, Stream};
 
-use crate::output;
+use crate::{output, units};
 
 const DEFAULT_GEMMS: [&str; 5] = [
     "gemm_64x64x64",
@@ -94,9 +94,8 @@ impl Case {
     }
 
     fn line(&self, seconds: f64) -> String {
-        let units = [(1.0, "s"), (1e-3, "ms"), (1e-6, "µs")];
-        let (scale, unit) = units.into_iter().find(|u| seconds >= u.0).unwrap_or((1e-9, "ns"));
-        let time = format!("{:22}{:8.2} {unit}", self.name, seconds / scale);
+        let (number, unit) = units::scaled_time(seconds);
+        let time = format!("{:22}{number:8.2} {unit}", self.name);
         match self.work {
             Work::Gemm(shape) => format!("{time:34}{:9.1} GFLOP/s", shape.flops() / seconds / 1e9),
             Work::Named(_) => time,

@@ -59,19 +59,3 @@ pub(crate) fn run(options: &Options, json: bool) -> Result<()> {
         false => output::line(summary.text(*top).trim_end()),
     }
 }
-
-/// Such as `1.25 ms`.
-fn time(seconds: f64) -> String {
-    let units = [(1.0, "s"), (1e-3, "ms"), (1e-6, "µs")];
-    let (size, unit) = units.into_iter().find(|unit| seconds >= unit.0).unwrap_or((1e-9, "ns"));
-    if seconds > 0.0 { format!("{:.2} {unit}", seconds / size) } else { "0".to_owned() }
-}
-
-/// Such as `3.5 MiB`.
-fn size(bytes: u64) -> String {
-    let units = [(1 << 30, "GiB"), (1 << 20, "MiB"), (1 << 10, "KiB")];
-    match units.into_iter().find(|unit| bytes >= unit.0) {
-        Some((size, unit)) => format!("{:.1} {unit}", bytes as f64 / size as f64),
-        None => format!("{bytes} B"),
-    }
-}

@@ -6,7 +6,7 @@ use std::fmt::Write;
 use serde::Serialize;
 
 use super::timeline::{Activity, Kind, Row, Timeline};
-use super::{size, time};
+use crate::units::{size, time};
 
 #[derive(Serialize)]
 pub(super) struct Summary<'a> {

@@ -3,7 +3,7 @@
 use std::fmt::{self, Write};
 
 use super::timeline::{Counter, Kind, Row, Timeline};
-use super::{size, time};
+use crate::units::{size, time};
 
 /// The width of the rows' names, and of the time axis, in pixels.
 const MARGIN: f64 = 150.0;
