@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use se_core::command_buffer::HostStep;
 use se_core::{Error, ErrorKind, Result, Stream};
 
-use crate::{RunContext, Tensor};
+use crate::{RunContext, Tensor, lock};
 
 /// How often a waiting thunk looks whether its run has been cancelled or has failed elsewhere.
 const GLANCE: Duration = Duration::from_millis(5);
@@ -133,6 +133,6 @@ impl Feed {
     }
 
     fn lock(&self) -> MutexGuard<'_, State> {
-        self.queue.state.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.queue.state)
     }
 }

@@ -41,6 +41,8 @@ mod run;
 mod tensor;
 mod thunk;
 
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
 pub use allocation::{Allocation, Region, Role};
 pub use builder::ProgramBuilder;
 pub use feed::Feed;
@@ -52,3 +54,8 @@ pub use run::{Executable, InitOptions, Profiler, RunContext, RunOptions};
 pub use run::{Schedule, Setup, ThunkProfile, Views};
 pub use tensor::Tensor;
 pub use thunk::{Thunk, ThunkBody};
+
+/// Locks without poisoning.
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

@@ -17,15 +17,15 @@ mod foreign;
 
 use std::collections::BTreeMap;
 use std::fmt;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 
 pub use args::CustomArgs;
 pub use foreign::{CustomCallStatus, ForeignTarget};
 use se_core::command_buffer::HostStep;
 use se_core::{Error, ErrorKind, Result};
 
-use crate::Setup;
 use crate::kinds::CustomCall;
+use crate::{Setup, lock};
 
 type Closure = dyn Fn(&CustomArgs<'_>) -> Result<()> + Send + Sync;
 /// By name, and by platform unless it is for all.
@@ -49,7 +49,7 @@ pub(crate) struct Bound {
 
 fn targets() -> MutexGuard<'static, Targets> {
     static TARGETS: Mutex<Targets> = Mutex::new(BTreeMap::new());
-    TARGETS.lock().unwrap_or_else(PoisonError::into_inner)
+    lock(&TARGETS)
 }
 
 impl CustomTarget {

@@ -1,11 +1,13 @@
 //! What the replicas of one process share: their communicators, and the ids of their runs.
 
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
+use std::sync::{Arc, Mutex, Weak};
 use std::time::Duration;
 
 use se_collective::Communicator;
 use se_core::{ErrorKind, Executor, Result};
+
+use crate::lock;
 
 /// Where the ids of runs that were given none start: those of one replica, and those of all.
 const OWN_IDS: u64 = 2 << 62;
@@ -18,10 +20,6 @@ pub(super) struct Team {
     /// For each device, the id of its next run.
     own_ids: Vec<AtomicU64>,
     joint_id: AtomicU64,
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 impl Team {

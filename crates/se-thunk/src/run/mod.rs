@@ -10,7 +10,7 @@ mod setup;
 mod views;
 
 use std::fmt;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 
 pub use options::{InitOptions, RunContext, RunOptions, Schedule};
 pub use profile::{Profiler, ThunkProfile};
@@ -19,7 +19,7 @@ pub use views::Views;
 
 use se_core::{Args, Error, Executor, Result, SharedView, Stream};
 
-use crate::{Action, Program};
+use crate::{Action, Program, lock};
 use instance::Instance;
 use lanes::Segment;
 use options::Variant;
@@ -148,7 +148,7 @@ impl Loaded {
     }
 
     fn instances(&self) -> MutexGuard<'_, Vec<Instance>> {
-        self.instances.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.instances)
     }
 
     /// The instance that this stream used last, or one that is idle, or a new one.

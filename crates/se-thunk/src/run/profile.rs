@@ -2,11 +2,12 @@
 
 use std::collections::HashMap;
 use std::fmt;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use se_core::{Args, Recorder, Result};
 
+use crate::lock;
 use crate::plan::Step;
 
 /// Adds up how often each thunk of the [runs that are given it](crate::RunOptions::with_profiler)
@@ -36,10 +37,6 @@ pub struct ThunkProfile {
     /// From when the device was idle before it until it was idle again, so on a GPU with the time
     /// to launch it. A loop's or a conditional's includes its children's.
     pub time: Duration,
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 impl Profiler {
