@@ -18,7 +18,6 @@
 
 #[macro_use]
 mod api;
-mod copy;
 mod description;
 mod device;
 mod error;
@@ -32,6 +31,7 @@ mod platform;
 mod program;
 mod queue;
 mod signature;
+mod staging;
 mod stream;
 mod timer;
 

@@ -102,7 +102,7 @@ fn device(ordinal: usize) -> Result<&'static Listed> {
 }
 
 // SAFETY: descriptions are the drivers' own. Shared virtual memory takes its addresses from the
-// process's, so they are unique, and `copy.rs` copies between contexts.
+// process's, so they are unique, and `staging.rs` copies between contexts.
 unsafe impl PlatformBackend for OpenCl {
     fn name(&self) -> &str {
         NAME

@@ -9,11 +9,11 @@ use se_core::backend::{
 use se_core::memory::DevicePtr;
 use se_core::{LaunchConfig, Result};
 
-use crate::copy::{self, Stage};
 use crate::device::Context;
 use crate::event::Event;
 use crate::kernel::Kernel;
 use crate::queue::Queue;
+use crate::staging::{self, Stage};
 use crate::{api, downcast, lock};
 
 pub(crate) struct Stream {
@@ -50,7 +50,7 @@ unsafe impl StreamBackend for Stream {
     unsafe fn download(&self, region: &CopyRegion) -> Result<()> {
         let api = api::enter()?;
         // SAFETY: promised by the caller.
-        unsafe { copy::at_once(&api, &self.queue, region)? };
+        unsafe { staging::at_once(&api, &self.queue, region)? };
         lock(&self.stage).trim(&api, usize::MAX);
         Ok(())
     }
