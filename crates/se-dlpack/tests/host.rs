@@ -231,6 +231,15 @@ fn a_read_only_tensor_stays_so() {
 }
 
 #[test]
+fn a_tensor_of_ours_can_be_lent_for_reading_only() {
+    let stream = stream();
+    let tensor = Tensor::new(stream.upload(&[4i32, 5]).unwrap(), &[2]).unwrap().into_read_only();
+    refused(tensor.as_slice_mut::<i32>(), ErrorKind::FailedPrecondition, "read-only");
+    // SAFETY: both sides only read.
+    assert_eq!(consume(unsafe { tensor.export(&stream, None) }.unwrap()), (1, vec![4, 5]));
+}
+
+#[test]
 fn a_refused_import_says_why_and_stays_the_callers() {
     use ErrorKind::{InvalidArgument as Invalid, Unsupported};
     let stream = stream();

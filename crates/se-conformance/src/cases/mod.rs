@@ -31,9 +31,9 @@ mod copy;
 mod event;
 mod failure;
 mod fill;
-mod fitting;
 mod fourier;
 mod host_memory;
+mod interop;
 mod launch;
 mod lifetime;
 mod linalg;
@@ -89,7 +89,7 @@ pub(crate) fn all() -> impl Iterator<Item = (String, Run)> {
         collectives::GROUPS,
         programs::GROUPS,
         observing::GROUPS,
-        fitting::GROUPS,
+        interop::GROUPS,
     ]
     .concat();
     groups.into_iter().flat_map(|(group, cases)| {

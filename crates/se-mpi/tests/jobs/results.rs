@@ -61,7 +61,7 @@ fn three_processes_get_what_loops_and_one_process_give() {
 }
 
 #[test]
-#[ignore = "needs 9 GiB"]
+#[ignore = "needs 9 GiB: `cargo test -p se-mpi --test jobs -- --ignored`"]
 fn more_elements_than_mpi_can_count_arrive() {
     const LEN: usize = (1 << 32) + 5;
     passes(2, |world| {
