@@ -90,8 +90,12 @@ impl Event {
 }
 
 /// Ends a user event. It runs on a driver's thread, and makes no call that blocks.
+///
+/// # Safety
+///
+/// `echo` is the reference that [`Event::seen_from`] made for this one call.
 unsafe extern "C" fn pass_on(_: cl_event, status: cl_int, echo: *mut c_void) {
-    // SAFETY: `seen_from` made it with `into_raw`, for this one call.
+    // SAFETY: promised by the caller.
     let echo = unsafe { Arc::<RawEvent>::from_raw(echo.cast()) };
     // SAFETY: it is a live user event that has no status yet.
     let end = || unsafe { call!(api::enter()?, clSetUserEventStatus(echo.raw(), status.min(0))) };

@@ -71,9 +71,8 @@ pub(crate) fn allocate(context: &'static Context, asked: usize) -> Result<Device
     let no_room = |why: String| Error::new(ErrorKind::OutOfMemory, why);
     if bytes as u64 > facts.max_allocation {
         let most = facts.max_allocation.saturating_sub(ALIGNMENT as u64);
-        return Err(no_room(format!(
-            "{asked} bytes exceed the {most} of the driver's largest allocation"
-        )));
+        return Err(no_room(format!("{asked} bytes are too many for one allocation"))
+            .with_help(format!("split it: the driver's largest allocation is {most} bytes")));
     }
     // Drivers may promise more than they have, and fail at its first use.
     let used: u64 = Blocks::read().of(context).map(|(_, block)| block.bytes as u64).sum();

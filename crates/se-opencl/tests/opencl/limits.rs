@@ -14,11 +14,11 @@ fn a_device_claims_no_memory_that_the_host_can_touch_and_no_f16_that_it_lacks() 
 }
 
 #[test]
-fn a_buffer_beyond_the_device_s_memory_is_out_of_memory_with_that_limit() -> Result<()> {
+fn a_buffer_beyond_the_driver_s_largest_is_out_of_memory_with_that_limit() -> Result<()> {
     let Some(executor) = pocl() else { return Ok(()) };
     let all = executor.description().memory_bytes.unwrap() as usize;
-    let buffer = executor.stream()?.alloc::<u8>(all + 1).map(drop);
-    assert_fails(buffer, ErrorKind::OutOfMemory, &[&all.to_string()]);
+    let buffer = executor.stream()?.alloc::<u8>(all).map(drop);
+    assert_fails(buffer, ErrorKind::OutOfMemory, &["largest allocation"]);
     Ok(())
 }
 

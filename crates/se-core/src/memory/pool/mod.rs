@@ -214,11 +214,13 @@ impl Pool {
         let message = format!(
             "out of {space} memory: {request}, {in_use} in use, {reserved} reserved, and {ceiling}"
         );
+        // A back end's own refusal may know of a limit that we don't.
+        let advice = cause.filter(|cause| cause.vendor().is_none()).and_then(Error::help);
         let error = Error::new(ErrorKind::OutOfMemory, message).with_help(match limit {
             Some(_) => {
                 "drop buffers, or raise the limit (SE_MEMORY_LIMIT_MB or the device's options)"
             }
-            None => "drop buffers, or ask for less",
+            None => advice.unwrap_or("drop buffers, or ask for less"),
         });
         let error = self.name_holders(space, error);
         match cause.and_then(Error::vendor) {
