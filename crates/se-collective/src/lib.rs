@@ -28,7 +28,9 @@ mod world;
 
 pub use calls::Collectives;
 pub use collective::{Collective, Reduction};
-pub use communicator::{Communicator, check_groups};
+pub use communicator::Communicator;
+#[doc(hidden)]
+pub use communicator::check_groups;
 pub use options::CommunicatorOptions;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};

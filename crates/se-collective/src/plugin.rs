@@ -14,7 +14,9 @@ use se_core::plugin::PluginRegistry;
 use se_core::{DType, Error, ErrorKind, Executor, Result};
 
 use crate::meeting::Meeting;
-pub use crate::reduce::{reduce, reduce_raw};
+pub use crate::reduce::reduce;
+#[doc(hidden)]
+pub use crate::reduce::reduce_raw;
 use crate::{Collective, CommunicatorOptions};
 
 /// The collective plugins of every platform. Its library name is `collective`.

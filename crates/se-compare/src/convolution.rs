@@ -54,7 +54,7 @@ pub(crate) fn run(stream: &Stream, call: &Call) -> Result<bool> {
         let plan = PackedConvolutionPlan::new(stream, &layer, &options, second)?;
         plan.run_with(stream, first, result, extras)?;
     } else {
-        let plan = ConvolutionPlan::with_options(stream.executor(), &layer, &options)?;
+        let plan = ConvolutionPlan::new_with(stream.executor(), &layer, &options)?;
         plan.run_with(stream, first, second, result, extras)?;
     }
     Ok(true)

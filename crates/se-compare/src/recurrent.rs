@@ -67,7 +67,7 @@ pub(crate) fn run(stream: &Stream, call: &Call) -> Result<bool> {
         return Ok(true);
     }
     let [plugin, algorithm]: [String; 2] = call.get("algorithm")?;
-    let plan = RnnPlan::with_algorithm(stream.executor(), &rnn, &sequences, &plugin, &algorithm)?;
+    let plan = RnnPlan::named(stream.executor(), &rnn, &sequences, &plugin, &algorithm)?;
     let parameters = parameters(call, &rnn)?;
     let (wanted, given) = (parameters.len(), values.len());
     ensure!(wanted == given, "{wanted} parameters are named, and {given} are given");

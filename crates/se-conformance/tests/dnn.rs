@@ -93,7 +93,7 @@ fn what_a_plugin_cannot_fuse_becomes_a_second_step() -> Result<()> {
     let plan = ConvolutionPlan::new(&executor, &layer(1).with_side_input(1.0))?;
     let algorithm = plan.algorithm().unwrap();
     assert_eq!((algorithm.plugin(), algorithm.is_fused()), ("plain", false));
-    assert_eq!(plan.workspace(), plan.result_len() * size_of::<f32>());
+    assert_eq!(plan.workspace_bytes(), plan.result_len() * size_of::<f32>());
 
     let cases =
         ["::scale_side_input", "::a_packed_filter", "::the_other_layers", "::calls_without"];
@@ -108,7 +108,7 @@ fn an_algorithm_that_is_not_deterministic_is_passed_over_on_request() -> Result<
     let (executor, steady) =
         (open(&["plain", "portable"])?, ConvolutionOptions::new().deterministic());
     let taken = |options: &ConvolutionOptions| {
-        let plan = ConvolutionPlan::with_options(&executor, &layer(TRAP), options);
+        let plan = ConvolutionPlan::new_with(&executor, &layer(TRAP), options);
         plan.map(|plan| plan.algorithm().unwrap().to_string())
     };
     assert_eq!(taken(&ConvolutionOptions::new())?, "plain (idle)");

@@ -11,7 +11,7 @@ fn a_seed_gives_the_same_masks_in_every_algorithm() -> Result<()> {
     let sequences = Sequences::with_lengths(4, [2, 4, 3]).batch_major();
     let waves = |len| stream.upload(&Vec::from_iter((0..len).map(|i| (i as f32).sin() / 2.0)));
     let train = |plugin, algorithm, seed| {
-        let plan = RnnPlan::with_algorithm(stream.executor(), &rnn, &sequences, plugin, algorithm)?;
+        let plan = RnnPlan::named(stream.executor(), &rnn, &sequences, plugin, algorithm)?;
         let (weights, x) = (waves(plan.lens().weights)?, waves(plan.lens().x)?);
         let (mut y, mut reserve) = (waves(plan.lens().y)?, stream.alloc(plan.reserve_bytes())?);
         plan.forward_training(&stream, &weights, Forward::new(&x, &mut y), &mut reserve, seed)?;

@@ -1,5 +1,7 @@
 //! The thread pool and the vectorized routines behind stream-executor's host device.
 //!
+//! **Internal to stream-executor.** Any release may change anything here.
+//!
 //! [`pool`] runs the tasks of every stream on one set of threads. The routines are `unsafe`
 //! functions over raw pointers, and check nothing: the layers above validate shapes and bounds.
 //! Each is written once over a small vector trait, and runs with the [`Isa`] that [`Config`] names.
@@ -12,6 +14,8 @@
 //! | `rng` | `random` |
 //!
 //! A thread allocates 2 MiB of working memory when it first runs a routine, and nothing after that.
+
+#![cfg_attr(doc, doc(hidden))]
 
 mod cache;
 mod config;

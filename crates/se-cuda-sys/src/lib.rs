@@ -1,5 +1,7 @@
 //! Bindings to NVIDIA's libraries, which are found and opened at run time.
 //!
+//! **Internal to stream-executor.** Any release may change anything here.
+//!
 //! Building needs no toolkit. Each module has its library's types and constants under their C
 //! names, a table `Api` of its functions, and `load`, which searches for it once.
 //!
@@ -10,6 +12,8 @@
 //!     Err(report) => println!("{}", report.details()),
 //! }
 //! ```
+
+#![cfg_attr(doc, doc(hidden))]
 
 pub mod cublas;
 pub mod cublaslt;

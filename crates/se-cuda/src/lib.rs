@@ -34,7 +34,7 @@ use se_core::{Executor, Platform, Result};
 use se_cuda_sys as sys;
 use se_gpu::{Device, Runtime};
 pub use se_loader::Report;
-pub use tensor_map::{Interleave, L2Promotion, Swizzle, TensorLayout, TensorMap};
+pub use tensor_map::{Interleave, L2Promotion, Swizzle, TensorMap, TensorMapLayout};
 
 /// The platform's name in selectors and plugin registries.
 pub const NAME: &str = "cuda";

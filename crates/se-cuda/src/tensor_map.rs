@@ -58,13 +58,14 @@ pub enum L2Promotion {
 ///
 /// ```
 /// use se_core::DType;
-/// use se_cuda::{Swizzle, TensorLayout};
+/// use se_cuda::{Swizzle, TensorMapLayout};
 ///
 /// // A row-major matrix of 4,096 rows and 1,024 columns, in tiles of 128 rows and 64 columns.
-/// let layout = TensorLayout::new(DType::F16, &[1024, 4096], &[64, 128]).with_swizzle(Swizzle::Bytes128);
+/// let layout = TensorMapLayout::new(DType::F16, &[1024, 4096], &[64, 128])
+///     .with_swizzle(Swizzle::Bytes128);
 /// ```
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct TensorLayout {
+pub struct TensorMapLayout {
     dtype: DType,
     sizes: Vec<u64>,
     tile: Vec<u32>,
@@ -76,7 +77,7 @@ pub struct TensorLayout {
     nan_fill: bool,
 }
 
-impl TensorLayout {
+impl TensorMapLayout {
     /// A tensor with no padding. Elements of a tile that lie outside it read as zero.
     pub fn new(dtype: DType, sizes: &[u64], tile: &[u32]) -> Self {
         let mut stride = dtype.size() as u64;
@@ -258,7 +259,10 @@ unsafe impl Pod for TensorMap {}
 impl TensorMap {
     /// Describes the tensor that starts at the first element of `memory`, on a device with
     /// [`Capability::TensorMaps`].
-    pub fn new<'a, T: Pod>(memory: impl Into<Slice<'a, T>>, layout: &TensorLayout) -> Result<Self> {
+    pub fn new<'a, T: Pod>(
+        memory: impl Into<Slice<'a, T>>,
+        layout: &TensorMapLayout,
+    ) -> Result<Self> {
         let memory = memory.into();
         let executor = memory.executor();
         let encode = || {
@@ -273,7 +277,7 @@ impl TensorMap {
     }
 
     /// The layout has been checked.
-    fn encode(cuda: &Cuda, ptr: DevicePtr, layout: &TensorLayout) -> Result<Self> {
+    fn encode(cuda: &Cuda, ptr: DevicePtr, layout: &TensorMapLayout) -> Result<Self> {
         let interleave = match layout.interleave {
             Interleave::None => CU_TENSOR_MAP_INTERLEAVE_NONE,
             Interleave::Bytes16 => CU_TENSOR_MAP_INTERLEAVE_16B,

@@ -83,7 +83,7 @@ impl Prepared {
             operands.outputs.into_iter().flatten().try_for_each(|sums| stream.zero(sums))?;
             return Ok(None);
         };
-        let mut scratch = match plan.workspace() {
+        let mut scratch = match plan.workspace_bytes() {
             0 => None,
             // SAFETY: a plan reads none of its workspace that it has not written.
             bytes => Some(unsafe { Scratch::new(stream).alloc_uninit(bytes)? }),

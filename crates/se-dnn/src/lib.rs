@@ -41,7 +41,9 @@ pub use convolution::{
     ConvolutionPlan, ConvolutionTiming, PackedConvolutionPlan,
 };
 pub use layer_norm::LayerNorm;
+#[doc(hidden)]
 pub use operands::{Port, Ports};
+#[doc(hidden)]
 pub use operation::Operation;
 pub use pointwise::{Argument, BinaryOp, Elementwise, Transform};
 pub use pooling::{Pooling, PoolingMode};

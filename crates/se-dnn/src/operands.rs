@@ -16,8 +16,8 @@ pub struct Operands<'a> {
     pub inputs: [Option<Slice<'a, u8>>; 5],
     /// What is written.
     pub outputs: [Option<SliceMut<'a, u8>>; 3],
-    /// The bytes that the plan [asked for](crate::plugin::Planned::workspace), if any: aligned to
-    /// 256, and holding anything.
+    /// The bytes that the plan [asked for](crate::plugin::Planned::workspace_bytes), if any:
+    /// aligned to 256, and holding anything.
     pub workspace: Option<SliceMut<'a, u8>>,
     /// The factors of a [pointwise](crate::plugin::PointwiseProblem) operation.
     pub scales: [f64; 2],
@@ -94,7 +94,7 @@ impl Port {
     }
 
     /// The elements that it spans: 0 if it is empty or is not used, and then it may be left out.
-    pub fn span(&self) -> usize {
+    pub fn extent(&self) -> usize {
         self.len
     }
 

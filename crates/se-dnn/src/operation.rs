@@ -22,7 +22,7 @@ use crate::{
 ///
 /// let ports = Operation::Softmax(Softmax::new(4, 10)).ports()?;
 /// let y = ports.outputs()[0];
-/// assert_eq!((y.name(), y.span(), y.may_replace(0)), ("y", 40, true));
+/// assert_eq!((y.name(), y.extent(), y.may_replace(0)), ("y", 40, true));
 /// # Ok::<(), se_core::Error>(())
 /// ```
 #[derive(Clone, Copy, Debug, PartialEq)]

@@ -136,7 +136,7 @@ pub unsafe trait Planned: Send + Sync + 'static {
     fn algorithm(&self) -> &'static str;
 
     /// The bytes of temporary memory that each run needs.
-    fn workspace(&self) -> usize {
+    fn workspace_bytes(&self) -> usize {
         0
     }
 

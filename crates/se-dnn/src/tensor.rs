@@ -113,7 +113,7 @@ impl TensorLayout {
     }
 
     /// The elements that a buffer needs to hold it: those from its first to its last.
-    pub fn span(&self) -> Result<usize> {
+    pub fn extent(&self) -> Result<usize> {
         self.checked_span("the tensor")
     }
 

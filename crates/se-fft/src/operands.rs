@@ -27,7 +27,7 @@ pub struct FftOperands<'a> {
     /// The result.
     pub output: SliceMut<'a, u8>,
     /// As many bytes as the plan asks for, if any, aligned to 256. They may be uninitialized.
-    pub scratch: Option<SliceMut<'a, u8>>,
+    pub workspace: Option<SliceMut<'a, u8>>,
 }
 
 impl<'a> FftOperands<'a> {
@@ -48,7 +48,7 @@ impl<'a> FftOperands<'a> {
             return Err(Error::invalid("the output overlaps the input")
                 .with_help("write to other memory, or transform in place"));
         }
-        Ok(Self { input: FftInput::Kept(input), output, scratch: None })
+        Ok(Self { input: FftInput::Kept(input), output, workspace: None })
     }
 
     pub(crate) fn in_place<T: Element>(
@@ -64,32 +64,32 @@ impl<'a> FftOperands<'a> {
         let dtype = if T::DTYPE == signal.dtype() { T::DTYPE } else { spectrum.dtype() };
         let len = spectrum.bytes() / dtype.size();
         let output = operand::output(stream, "the data", data, dtype, len)?;
-        Ok(Self { input: FftInput::InPlace, output, scratch: None })
+        Ok(Self { input: FftInput::InPlace, output, workspace: None })
     }
 
-    /// Checks the caller's scratch, and returns the `bytes` that are used.
-    pub(crate) fn check_scratch(
+    /// Checks the caller's workspace, and returns the `bytes` that are used.
+    pub(crate) fn check_workspace(
         &self,
         stream: &Stream,
-        scratch: SliceMut<'a, u8>,
+        workspace: SliceMut<'a, u8>,
         bytes: usize,
     ) -> Result<SliceMut<'a, u8>> {
-        let scratch = operand::output(stream, "the scratch", scratch, u8::DTYPE, bytes)?;
+        let workspace = operand::output(stream, "the workspace", workspace, u8::DTYPE, bytes)?;
         let input = if let FftInput::Kept(input) = self.input { Some(input) } else { None };
         for (name, other) in [("input", input), ("output", Some(self.output.as_slice()))] {
-            if other.is_some_and(|other| other.overlaps(scratch.as_slice())) {
-                return Err(Error::invalid(format!("the scratch overlaps the {name}")));
+            if other.is_some_and(|other| other.overlaps(workspace.as_slice())) {
+                return Err(Error::invalid(format!("the workspace overlaps the {name}")));
             }
         }
-        Ok(scratch)
+        Ok(workspace)
     }
 
-    /// Adds the input, the output, and the scratch or null to `args`, each with the access that
+    /// Adds the input, the output, and the workspace or null to `args`, each with the access that
     /// `problem` needs. In place, the first two are the same.
     ///
     /// # Safety
     ///
-    /// The command that takes `args` computes `problem`, and reads no scratch before writing it.
+    /// The command that takes `args` computes `problem`, and reads no workspace before writing it.
     pub unsafe fn declare(self, problem: &FftProblem, args: &mut Args<'a>) {
         let (same, output) = self.output.in_place();
         match self.input {
@@ -103,8 +103,8 @@ impl<'a> FftOperands<'a> {
         } else {
             args.write(output);
         }
-        match self.scratch {
-            Some(scratch) => args.write(scratch),
+        match self.workspace {
+            Some(workspace) => args.write(workspace),
             None => args.null(),
         };
     }

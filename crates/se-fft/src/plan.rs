@@ -80,12 +80,12 @@ impl FftPlan {
     }
 
     /// The working memory of one run, in bytes. It may start at any address.
-    pub fn scratch_bytes(&self) -> usize {
-        self.steps.as_ref().map_or(0, |steps| steps.scratch_bytes())
+    pub fn workspace_bytes(&self) -> usize {
+        self.steps.as_ref().map_or(0, |steps| steps.workspace_bytes())
     }
 
-    /// Enqueues the transform, with scratch from the stream's pool. The input is kept, and must not
-    /// overlap the output.
+    /// Enqueues the transform, with a workspace from the stream's pool. The input is kept, and must
+    /// not overlap the output.
     pub fn run<'a, I: Element, O: Element>(
         &self,
         stream: &Stream,
@@ -96,16 +96,16 @@ impl FftPlan {
         self.enqueue(stream, operands, None)
     }
 
-    /// Like [`run`](Self::run), with the caller's [scratch](Self::scratch_bytes).
-    pub fn run_with_scratch<'a, I: Element, O: Element>(
+    /// Like [`run`](Self::run), with the caller's [workspace](Self::workspace_bytes).
+    pub fn run_with_workspace<'a, I: Element, O: Element>(
         &self,
         stream: &Stream,
         input: impl Into<Slice<'a, I>>,
         output: impl Into<SliceMut<'a, O>>,
-        scratch: impl Into<SliceMut<'a, u8>>,
+        workspace: impl Into<SliceMut<'a, u8>>,
     ) -> Result<()> {
         let operands = FftOperands::apart(stream, &self.problem, input.into(), output.into());
-        self.enqueue(stream, operands, Some(scratch.into()))
+        self.enqueue(stream, operands, Some(workspace.into()))
     }
 
     /// Enqueues a transform that was planned [in place](Fft::in_place). The data of a real one may
@@ -118,22 +118,23 @@ impl FftPlan {
         self.enqueue(stream, FftOperands::in_place(stream, &self.problem, data.into()), None)
     }
 
-    /// Like [`run_in_place`](Self::run_in_place), with the caller's [scratch](Self::scratch_bytes).
-    pub fn run_in_place_with_scratch<'a, T: Element>(
+    /// Like [`run_in_place`](Self::run_in_place), with the caller's
+    /// [workspace](Self::workspace_bytes).
+    pub fn run_in_place_with_workspace<'a, T: Element>(
         &self,
         stream: &Stream,
         data: impl Into<SliceMut<'a, T>>,
-        scratch: impl Into<SliceMut<'a, u8>>,
+        workspace: impl Into<SliceMut<'a, u8>>,
     ) -> Result<()> {
         let operands = FftOperands::in_place(stream, &self.problem, data.into());
-        self.enqueue(stream, operands, Some(scratch.into()))
+        self.enqueue(stream, operands, Some(workspace.into()))
     }
 
     fn enqueue<'a>(
         &self,
         stream: &Stream,
         operands: Result<FftOperands<'a>>,
-        scratch: Option<SliceMut<'a, u8>>,
+        workspace: Option<SliceMut<'a, u8>>,
     ) -> Result<()> {
         stream.dispatching("fft", || {
             if &self.executor != stream.executor() {
@@ -143,8 +144,9 @@ impl FftPlan {
                 )));
             }
             let mut operands = operands?;
-            let check = |scratch| operands.check_scratch(stream, scratch, self.scratch_bytes());
-            operands.scratch = scratch.map(check).transpose()?;
+            let check =
+                |workspace| operands.check_workspace(stream, workspace, self.workspace_bytes());
+            operands.workspace = workspace.map(check).transpose()?;
             let Some(steps) = &self.steps else { return Ok(None) };
             // SAFETY: the operands are checked against the problem that the steps were planned for.
             unsafe { steps.run(stream, &self.problem, operands)? };

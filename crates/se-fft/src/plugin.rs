@@ -6,6 +6,7 @@ use se_core::{Error, Executor, Result, SliceMut, Stream};
 pub use crate::layout::Geometry;
 pub use crate::operands::{FftInput, FftOperands};
 pub use crate::problem::FftProblem;
+#[doc(hidden)]
 pub use crate::sweep::{Lines, Place, Sweep};
 
 /// The FFT plugins of every platform. Its library name is `fft`.
@@ -22,7 +23,8 @@ pub fn registry() -> &'static PluginRegistry<dyn FftPlugin> {
 ///
 /// # Safety
 ///
-/// Its work touches only the operands' own elements, the scratch, and memory that the plugin owns.
+/// Its work touches only the operands' own elements, the workspace, and memory that the plugin
+/// owns.
 pub unsafe trait FftPlugin: Send + Sync + 'static {
     /// Prepares a transform. If it declines one whose scale is not 1, it is offered the transform
     /// alone, and the scaling goes to the first plugin that [has it](Self::plan_scaling).
@@ -58,7 +60,7 @@ pub unsafe trait PlannedFft: Send + Sync + 'static {
     fn algorithm(&self) -> &'static str;
 
     /// The working memory of one run.
-    fn scratch_bytes(&self) -> usize {
+    fn workspace_bytes(&self) -> usize {
         0
     }
 

@@ -7,13 +7,13 @@ use se_core::{Buffer, Error, ErrorKind, Executor, Result, Slice, SliceMut, Strea
 use crate::FftKind;
 use crate::plugin::{FftInput, FftOperands, FftPlugin, FftProblem, PlannedFft, PlannedStep};
 
-/// The alignment of the scratch that a plugin gets.
+/// The alignment of the workspace that a plugin gets.
 const ALIGNMENT: usize = 256;
 
 pub(crate) struct Steps {
     pub(crate) plugin: &'static str,
     pub(crate) transform: Box<dyn PlannedFft>,
-    /// The bytes at the start of the scratch that hold a copy of the input.
+    /// The bytes at the start of the workspace that hold a copy of the input.
     copy_bytes: usize,
     hermitian: Option<Box<dyn PlannedStep>>,
     scaling: Option<Box<dyn PlannedStep>>,
@@ -57,11 +57,11 @@ impl Steps {
     }
 
     fn aligned_bytes(&self) -> usize {
-        self.copy_bytes.saturating_add(self.transform.scratch_bytes())
+        self.copy_bytes.saturating_add(self.transform.workspace_bytes())
     }
 
-    /// It has room to align scratch that starts anywhere.
-    pub(crate) fn scratch_bytes(&self) -> usize {
+    /// It has room to align workspace that starts anywhere.
+    pub(crate) fn workspace_bytes(&self) -> usize {
         match self.aligned_bytes() {
             0 => 0,
             bytes => bytes.saturating_add(ALIGNMENT - 1),
@@ -71,16 +71,16 @@ impl Steps {
     /// # Safety
     ///
     /// The stream and the operands are checked against `problem`, which these steps are for. The
-    /// scratch, if there is any, has [`scratch_bytes`](Self::scratch_bytes).
+    /// workspace, if there is any, has [`workspace_bytes`](Self::workspace_bytes).
     pub(crate) unsafe fn run(
         &self,
         stream: &Stream,
         problem: &FftProblem,
         operands: FftOperands<'_>,
     ) -> Result<()> {
-        let FftOperands { input, mut output, scratch } = operands;
+        let FftOperands { input, mut output, workspace } = operands;
         let pooled = |bytes: Option<usize>| -> Result<Option<Buffer<u8>>> {
-            // SAFETY: plugins write scratch before they read it, and so do the copies below.
+            // SAFETY: plugins write workspace before they read it, and so do the copies below.
             bytes.map(|bytes| unsafe { stream.alloc_uninit(bytes) }).transpose()
         };
         let alignment = self.transform.alignment();
@@ -89,13 +89,13 @@ impl Steps {
         let kept = if let FftInput::Kept(input) = input { Some(input) } else { None };
         // All memory is had before anything is enqueued.
         let bytes = self.aligned_bytes();
-        let mut own_scratch = pooled((scratch.is_none() && bytes > 0).then_some(bytes))?;
+        let mut own_workspace = pooled((workspace.is_none() && bytes > 0).then_some(bytes))?;
         let mut own_input = pooled(kept.filter(|_| self.copy_bytes == 0).and_then(if_misaligned))?;
         let mut own_output = pooled(if_misaligned(output.as_slice()))?;
 
-        let scratch = scratch.or(own_scratch.as_mut().map(Buffer::as_slice_mut));
-        let (copy, scratch) = match scratch.filter(|_| bytes > 0) {
-            Some(scratch) => self.divide(scratch)?,
+        let workspace = workspace.or(own_workspace.as_mut().map(Buffer::as_slice_mut));
+        let (copy, workspace) = match workspace.filter(|_| bytes > 0) {
+            Some(workspace) => self.divide(workspace)?,
             None => (None, None),
         };
         let mut input = match (kept, copy.or(own_input.as_mut().map(Buffer::as_slice_mut))) {
@@ -123,19 +123,19 @@ impl Steps {
                 (None, _) => {}
             }
             self.transform
-                .run(stream, FftOperands { input, output: target.reborrow(), scratch })?;
+                .run(stream, FftOperands { input, output: target.reborrow(), workspace })?;
             self.scaling.as_ref().map_or(Ok(()), |scaling| scaling.run(stream, target))?;
         }
         own_output.map_or(Ok(()), |aligned| stream.copy(&aligned, output))
     }
 
-    /// Cuts the scratch into the place of the input's copy, and the plugin's part.
-    fn divide<'a>(&self, scratch: SliceMut<'a, u8>) -> Result<(Part<'a>, Part<'a>)> {
-        let skipped = (scratch.device_ptr().address() as usize).wrapping_neg() % ALIGNMENT;
-        let aligned = scratch.slice(skipped..skipped + self.aligned_bytes())?;
+    /// Cuts the workspace into the place of the input's copy, and the plugin's part.
+    fn divide<'a>(&self, workspace: SliceMut<'a, u8>) -> Result<(Part<'a>, Part<'a>)> {
+        let skipped = (workspace.device_ptr().address() as usize).wrapping_neg() % ALIGNMENT;
+        let aligned = workspace.slice(skipped..skipped + self.aligned_bytes())?;
         // Asking is what makes a command buffer check it again for each binding of a parameter.
         if !aligned.as_slice().is_aligned(ALIGNMENT) {
-            return Err(Error::new(ErrorKind::Internal, "the scratch is not aligned"));
+            return Err(Error::new(ErrorKind::Internal, "the workspace is not aligned"));
         }
         let (copy, rest) = aligned.split_at(self.copy_bytes)?;
         Ok(((!copy.is_empty()).then_some(copy), (!rest.is_empty()).then_some(rest)))

@@ -15,7 +15,7 @@ pub enum Place {
     Input,
     /// The output.
     Output,
-    /// [`FftProblem::temporary_len`] complex numbers of the plugin's scratch.
+    /// [`FftProblem::temporary_len`] complex numbers of the plugin's workspace.
     Temporary,
 }
 
@@ -82,6 +82,7 @@ impl Sweep {
 
 impl FftProblem {
     /// The complex numbers that its [sweeps](Self::sweeps) keep at [`Place::Temporary`].
+    #[doc(hidden)]
     pub fn temporary_len(&self) -> usize {
         let has_other_axes = self.lengths().iter().rev().skip(1).any(|&length| length > 1);
         let needs_it = self.kind == FftKind::RealInverse && has_other_axes && !self.in_place;
@@ -89,6 +90,7 @@ impl FftProblem {
     }
 
     /// The sweeps that compute it, in order. They keep the input, unless it is in place.
+    #[doc(hidden)]
     pub fn sweeps(&self) -> Vec<Sweep> {
         let place = if self.in_place { Place::Output } else { Place::Input };
         let output = (Place::Output, self.output.dimensions());

@@ -49,8 +49,8 @@ unsafe impl PlannedFft for LimitedPlan {
         "limited"
     }
 
-    fn scratch_bytes(&self) -> usize {
-        self.1.scratch_bytes()
+    fn workspace_bytes(&self) -> usize {
+        self.1.workspace_bytes()
     }
 
     fn alignment(&self) -> usize {
@@ -68,7 +68,12 @@ unsafe impl PlannedFft for LimitedPlan {
             _ => operands.output.as_slice(),
         };
         assert!(input.is_aligned(ALIGNMENT) && operands.output.as_slice().is_aligned(ALIGNMENT));
-        assert!(operands.scratch.as_ref().is_none_or(|scratch| scratch.as_slice().is_aligned(256)));
+        assert!(
+            operands
+                .workspace
+                .as_ref()
+                .is_none_or(|workspace| workspace.as_slice().is_aligned(256))
+        );
         if self.0.kind == FftKind::RealInverse && self.0.input.dtype() == DType::C64 {
             self.assert_hermitian(stream, input)?;
         }

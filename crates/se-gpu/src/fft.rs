@@ -86,7 +86,7 @@ unsafe impl<L: Library> PlannedFft for Transform<L> {
         "plan"
     }
 
-    fn scratch_bytes(&self) -> usize {
+    fn workspace_bytes(&self) -> usize {
         self.work_bytes
     }
 

@@ -1,11 +1,13 @@
 //! What the CUDA and ROCm back ends share: all of their logic, over a thin [`Driver`].
 //!
+//! **Internal to stream-executor.** Any release may change anything here.
+//!
 //! A back end implements the five traits of [`driver`], which are its vendor's calls one for one,
 //! and keeps a [`Runtime`] in a `static`. This crate adds the rest: making the context current and
 //! putting the caller's back, staging through pinned memory, reusing events, timers, and refusing
 //! to call a driver after a fork or during the exit.
-//!
-//! Programs use `se-cuda`, `se-rocm` or `stream-executor`, not this crate.
+
+#![cfg_attr(doc, doc(hidden))]
 
 #[cfg(feature = "blas")]
 pub mod blas;
@@ -25,7 +27,6 @@ pub mod library;
 mod memory;
 mod module;
 mod platform;
-#[doc(hidden)]
 pub mod process;
 #[cfg(feature = "rng")]
 pub mod rng;

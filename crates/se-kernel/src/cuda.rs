@@ -46,6 +46,7 @@ impl fmt::Display for Target {
 
 /// The form of `spec` that suits `target` best: the newest CUBIN that runs on it, or else the
 /// newest PTX, or else its source, compiled. Only source needs NVRTC.
+#[doc(hidden)]
 pub fn prepare(spec: &ModuleSpec, target: &Target) -> Result<Code> {
     Code::prepare(spec, target)
 }

@@ -1,13 +1,13 @@
 //! One CUDA C source for every device.
 //!
-//! A [`Unit`] is source with its headers gathered, and [`scan`] reads its kernels' signatures with
-//! no compiler. What a compiler makes of it is kept in the [`cache`]. The rest is behind features:
+//! [`scan`] reads the signatures of a source's kernels with no compiler. What a compiler makes of
+//! it is kept in the [`cache`]. The rest is behind features:
 //!
 //! | feature | module |
 //! |---|---|
-//! | `host` | compiles with the system's C++ compiler, and runs kernels on the CPU |
-//! | `cuda` | chooses among PTX, CUBIN and fatbin images, and compiles with NVRTC |
-//! | `rocm` | chooses among code objects, and compiles with hipRTC |
+//! | `host` | for `se-host` alone: compiles with a C++ compiler, and runs kernels on the CPU |
+//! | `cuda` | compiles with NVRTC |
+//! | `rocm` | compiles with hipRTC |
 //! | `opencl` | for `se-opencl` alone: translates to OpenCL C, and reads SPIR-V |
 //! | `binary` | reads the architecture and the parameter layouts of compiled GPU code |
 //! | `build` | compiles ahead of time, from a build script |
@@ -24,6 +24,7 @@ pub mod cuda;
 #[cfg(any(feature = "cuda", feature = "rocm"))]
 mod demangle;
 #[cfg(feature = "host")]
+#[doc(hidden)]
 pub mod host;
 #[cfg(any(feature = "cuda", feature = "host", feature = "opencl", feature = "rocm"))]
 mod includes;
@@ -40,7 +41,12 @@ mod scan;
 mod unit;
 
 #[cfg(any(feature = "cuda", feature = "rocm"))]
+#[doc(hidden)]
 pub use code::Code;
+#[doc(hidden)]
 pub use name::same_name;
-pub use scan::{Declarations, Dialect, KernelDecl, SymbolDecl, scan};
+#[doc(hidden)]
+pub use scan::Dialect;
+pub use scan::{Declarations, KernelDecl, SymbolDecl, scan};
+#[doc(hidden)]
 pub use unit::Unit;

@@ -29,6 +29,7 @@ const GENERIC: &[(&str, &[&str])] = &[
 
 /// The form of `spec` that suits a device of `architecture` best: the most specific code object
 /// that runs on it, or else its source, compiled. Only source needs hipRTC.
+#[doc(hidden)]
 pub fn prepare(spec: &ModuleSpec, architecture: &str) -> Result<Code> {
     Code::prepare(spec, &Target(architecture))
 }

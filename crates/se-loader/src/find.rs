@@ -8,7 +8,34 @@ use crate::{
     Attempt, Environment, Found, Layout, Library, Missing, Origin, Outcome, Report, Table, Version,
 };
 
-/// A library to search for.
+/// A library to search for. An [`Environment`] says where to look, and [`Spec::find`] gives a table
+/// of functions, declared with [`functions!`](crate::functions), and a [`Report`].
+///
+/// ```
+/// use se_loader::{Environment, Layout, Spec, Version};
+///
+/// se_loader::functions! {
+///     fn widgetVersion() -> u32;
+/// }
+///
+/// const WIDGET: Spec = Spec {
+///     name: "Widget",
+///     stem: "widget",
+///     majors: &[2, 1],
+///     file_number: None,
+///     companions: &[],
+///     layout: &Layout { variables: &["WIDGET_PATH"], prefixes: &[], packages: &[] },
+///     advice: "install Widget 1 or 2",
+/// };
+///
+/// let version = |api: &Api, _| {
+///     // SAFETY: the function takes no arguments.
+///     Ok(Version::new(unsafe { api.widgetVersion() }?, 0, 0))
+/// };
+/// // SAFETY: a library of that name has the function declared above.
+/// let widget = unsafe { WIDGET.find(&Environment::empty(), None, version) };
+/// assert!(widget.api().unwrap_err().to_string().ends_with("install Widget 1 or 2"));
+/// ```
 #[derive(Clone, Copy, Debug)]
 pub struct Spec {
     /// What people call it.

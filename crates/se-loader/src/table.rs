@@ -43,6 +43,7 @@ impl std::error::Error for Missing {}
 
 /// Declares `Api`, a [`Table`] with a field and a method for each function, and the module
 /// `signature` with each function's type.
+#[doc(hidden)]
 #[macro_export]
 macro_rules! functions {
     ($(fn $name:ident($($argument:ident: $type:ty),*) $(-> $result:ty)?;)*) => {
@@ -106,6 +107,7 @@ macro_rules! functions {
 
 /// Declares `load` and `report` in a module that has an `Api`, given an expression that searches
 /// for the library and yields a [`Loaded`](crate::Loaded).
+#[doc(hidden)]
 #[macro_export]
 macro_rules! lazily {
     ($search:expr) => {

@@ -40,6 +40,7 @@ use se_core::Result;
 use se_thunk::Program;
 
 pub use codec::Codec;
+#[doc(hidden)]
 pub use elements::elements_as_json;
 pub use field::Field;
 pub use read::Fields;

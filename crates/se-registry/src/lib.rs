@@ -23,7 +23,7 @@ pub use se_opencl as opencl;
 pub use se_rocm as rocm;
 pub use selection::{PassedOver, Selected, Selection};
 pub use selector::Selector;
-pub use several::*;
+pub use several::{open_nth, open_several};
 
 use se_core::{Executor, Result};
 

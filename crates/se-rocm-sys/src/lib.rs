@@ -1,5 +1,7 @@
 //! Bindings to AMD's libraries, which are found and opened at run time.
 //!
+//! **Internal to stream-executor.** Any release may change anything here.
+//!
 //! Building needs no ROCm. Each module has its library's types and constants under their C
 //! names, a table `Api` of its functions, and `load`, which searches for it once.
 //!
@@ -10,6 +12,8 @@
 //!     None => println!("{report}"),
 //! }
 //! ```
+
+#![cfg_attr(doc, doc(hidden))]
 
 pub mod hip;
 pub mod hiprtc;

@@ -1,8 +1,11 @@
 //! `rustfft`'s planners for `f32` and `f64`.
 //!
+//! **Internal to stream-executor.** Any release may change anything here.
+//!
 //! They are generic, and take longer to compile than the rest of the host's back end. Here they are
 //! compiled once, and not again with each change to the crates that the back end depends on.
 
+#![cfg_attr(doc, doc(hidden))]
 #![forbid(unsafe_code)]
 
 use std::sync::Arc;

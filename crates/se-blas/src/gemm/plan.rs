@@ -9,7 +9,7 @@ use super::{GemmKind, GemmProblem, Lists, Operands, Prepared, Routine, record};
 use crate::Gemm;
 
 /// A product that is ready to run on any stream of one device, from any thread. A run allocates
-/// nothing, but for taking its [workspace](Self::workspace) from the stream's pool.
+/// nothing, but for taking its [workspace](Self::workspace_bytes) from the stream's pool.
 #[derive(Clone)]
 pub struct GemmPlan(Arc<Planned>);
 
@@ -77,7 +77,7 @@ impl GemmPlan {
     }
 
     /// The bytes of temporary device memory that each run takes.
-    pub fn workspace(&self) -> usize {
+    pub fn workspace_bytes(&self) -> usize {
         self.0.prepared.steps.as_ref().map_or(0, |steps| steps.workspace)
     }
 

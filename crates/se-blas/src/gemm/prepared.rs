@@ -91,7 +91,7 @@ fn offers(
     let limit = problem.workspace_limit;
     let within_limit = |problem: &GemmProblem| {
         let alone = |product: Box<dyn PlannedGemm>| {
-            let workspace = product.workspace();
+            let workspace = product.workspace_bytes();
             (workspace <= limit).then_some(Steps { plugin, product, epilogue: None, workspace })
         };
         let offers = Vec::from_iter(plan(problem)?.into_iter().filter_map(alone));

@@ -48,7 +48,8 @@ pub struct GemmProblem {
     /// What the plugin may round, and need not. It is `Full` unless `compute` is `f32` or `c64`,
     /// and the same as `input`.
     pub precision: Precision,
-    /// The most that [`PlannedGemm::workspace`](crate::plugin::PlannedGemm::workspace) may be.
+    /// The most that [`PlannedGemm::workspace_bytes`](crate::plugin::PlannedGemm::workspace_bytes)
+    /// may be.
     pub workspace_limit: usize,
     /// The elements that A, B and C span.
     pub(super) extents: [usize; 3],

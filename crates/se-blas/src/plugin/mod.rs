@@ -168,7 +168,7 @@ pub unsafe trait PlannedGemm: Send + Sync + 'static {
     fn algorithm(&self) -> &'static str;
 
     /// The bytes of temporary device memory that each run is to be given.
-    fn workspace(&self) -> usize {
+    fn workspace_bytes(&self) -> usize {
         0
     }
 

@@ -240,7 +240,12 @@ fn records_list_what_is_live_and_name_the_largest_holders(cx: &Context) -> Outco
     let (small, _layers) = (cx.stream.alloc::<u32>(25)?, [layer()?, layer()?]);
     let cache = cx.stream.alloc::<u8>(300_000)?.with_label("cache");
     let live = || -> Result<Vec<_>> {
-        Ok(cx.executor.live_allocations()?.iter().map(|it| (it.bytes(), it.label())).collect())
+        Ok(cx
+            .executor
+            .live_allocations()?
+            .iter()
+            .map(|it| (it.size_in_bytes(), it.label()))
+            .collect())
     };
     let named = |bytes, label: &str| (bytes, Some(label.to_owned()));
     let weights = named(200_000, "weights");

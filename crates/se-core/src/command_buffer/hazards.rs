@@ -38,7 +38,6 @@ impl Hazards {
     /// The numbers of two extents that share a byte, where either is written, with the lesser first.
     /// An extent is an allocation's number, a start and a greater end in it, whether it is written,
     /// and its own number. It sorts them, and needs no heap memory.
-    #[doc(hidden)]
     pub fn clash(extents: &mut [(usize, u64, u64, bool, usize)]) -> Option<[usize; 2]> {
         extents.sort_unstable();
         for group in extents.chunk_by(|a, b| a.0 == b.0) {

@@ -32,6 +32,7 @@ use std::fmt;
 use std::sync::{Arc, OnceLock};
 
 pub(crate) use engine::Submission;
+#[doc(hidden)]
 pub use hazards::Hazards;
 pub(crate) use host_step::HostFn;
 pub use host_step::HostStep;

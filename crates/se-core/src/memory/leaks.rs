@@ -76,7 +76,8 @@ fn report(device: &DeviceId, ledger: &Ledger, when: &str) {
     if leaks.is_empty() {
         return;
     }
-    let (count, bytes) = (leaks.len(), leaks.iter().map(|leak| leak.bytes()).sum::<usize>());
+    let (count, bytes) =
+        (leaks.len(), leaks.iter().map(|leak| leak.size_in_bytes()).sum::<usize>());
     let buffers = if count == 1 { "buffer" } else { "buffers" };
     let mut text = format!("{device} had {count} live {buffers} of {bytes} bytes when {when}:");
     leaks.iter().take(NAMED).for_each(|leak| _ = write!(text, "\n  {leak}"));

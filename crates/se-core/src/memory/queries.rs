@@ -28,6 +28,7 @@ impl Executor {
 
     /// Runs something that takes device memory from outside the pool, such as making a library's
     /// handle. If that is out of memory, the pool gives back what it can, and it runs once more.
+    #[doc(hidden)]
     pub fn retry_with_memory<T>(&self, attempt: impl FnMut() -> Result<T>) -> Result<T> {
         self.device().pool.retry(attempt)
     }

@@ -95,7 +95,7 @@ impl Ledger {
     /// The largest first, and the oldest among equals.
     fn live(&self) -> Vec<LiveAllocation> {
         let mut live: Vec<_> = self.records.lock().values().cloned().map(LiveAllocation).collect();
-        live.sort_by_key(|allocation| Reverse(allocation.bytes()));
+        live.sort_by_key(|allocation| Reverse(allocation.size_in_bytes()));
         live
     }
 
@@ -114,7 +114,7 @@ impl Ledger {
         let mut labelled = BTreeMap::new();
         let mut holders = Vec::<(usize, usize, LiveAllocation)>::new();
         for allocation in self.live().into_iter().filter(|live| competes(live.space())) {
-            let (next, bytes) = (holders.len(), allocation.bytes());
+            let (next, bytes) = (holders.len(), allocation.size_in_bytes());
             let at =
                 allocation.0.label().map_or(next, |name| *labelled.entry(name).or_insert(next));
             if at == next {
@@ -139,7 +139,7 @@ impl Ledger {
 
 impl LiveAllocation {
     /// Its size in bytes.
-    pub fn bytes(&self) -> usize {
+    pub fn size_in_bytes(&self) -> usize {
         self.0.place.bytes
     }
 
@@ -187,7 +187,7 @@ fn origin(backtrace: &str) -> Option<&str> {
 
 impl fmt::Display for LiveAllocation {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} bytes", self.bytes())?;
+        write!(f, "{} bytes", self.size_in_bytes())?;
         if self.space() != MemorySpace::Device {
             write!(f, " of {} memory", self.space())?;
         }

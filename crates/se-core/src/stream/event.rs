@@ -84,6 +84,7 @@ impl Stream {
 
     /// Like [`record`](Self::record), but it costs nothing until the event is used. On a GPU the
     /// event may then also wait for some later work.
+    #[doc(hidden)]
     pub fn record_lazily(&self, event: &Event) -> Result<()> {
         self.check_live("record")?;
         *event.0.lock() = Some(self.end());

@@ -24,7 +24,7 @@ impl ConvolutionAlgorithm {
 
     /// Sets the bytes of temporary memory that a run needs.
     #[must_use]
-    pub fn with_workspace(self, workspace: usize) -> Self {
+    pub fn with_workspace_bytes(self, workspace: usize) -> Self {
         Self { workspace, ..self }
     }
 
@@ -45,7 +45,7 @@ impl ConvolutionAlgorithm {
     }
 
     /// The bytes of temporary memory that a run needs.
-    pub fn workspace(&self) -> usize {
+    pub fn workspace_bytes(&self) -> usize {
         self.workspace
     }
 

@@ -83,11 +83,11 @@ pub struct ConvolutionPlan {
 impl ConvolutionPlan {
     /// Checks `convolution`, and takes the first algorithm of the first plugin that has one.
     pub fn new(executor: &Executor, convolution: &Convolution) -> Result<Self> {
-        Self::with_options(executor, convolution, &ConvolutionOptions::new())
+        Self::new_with(executor, convolution, &ConvolutionOptions::new())
     }
 
     /// Takes the first algorithm that `options` allows.
-    pub fn with_options(
+    pub fn new_with(
         executor: &Executor,
         convolution: &Convolution,
         options: &ConvolutionOptions,
@@ -118,8 +118,8 @@ impl ConvolutionPlan {
     }
 
     /// The bytes of temporary memory that a run needs.
-    pub fn workspace(&self) -> usize {
-        self.prepared.workspace()
+    pub fn workspace_bytes(&self) -> usize {
+        self.prepared.workspace_bytes()
     }
 
     /// Enqueues it. By direction, the operands are x, w and y; dy, w and dx; or x, dy and dw. The
@@ -225,8 +225,8 @@ impl PackedConvolutionPlan {
     }
 
     /// The bytes of temporary memory that a run needs.
-    pub fn workspace(&self) -> usize {
-        self.plan.workspace()
+    pub fn workspace_bytes(&self) -> usize {
+        self.plan.workspace_bytes()
     }
 
     /// The device memory that the filter takes.

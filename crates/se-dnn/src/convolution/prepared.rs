@@ -43,7 +43,7 @@ impl Prepared {
         if !algorithm.split || problem.side_scale.is_none() {
             return Ok(0);
         }
-        let bytes = problem.result().span()?.checked_mul(problem.dtype.size());
+        let bytes = problem.result().extent()?.checked_mul(problem.dtype.size());
         let bytes = bytes.and_then(|bytes| bytes.checked_next_multiple_of(ALIGNMENT));
         bytes.ok_or_else(|| Error::invalid("the result is too large to address"))
     }
@@ -64,7 +64,7 @@ impl Prepared {
         let epilogue = if algorithm.split { plan_epilogue(executor, problem)? } else { None };
         let staging = Self::staging(problem, &algorithm)?;
         let listed = algorithm.workspace - staging;
-        if sums.workspace() > listed {
+        if sums.workspace_bytes() > listed {
             let message =
                 format!("{algorithm} needs more workspace than the {listed} bytes listed");
             return Err(Error::unsupported(message));
@@ -77,7 +77,7 @@ impl Prepared {
         self.sums.as_ref().map(|(algorithm, _)| *algorithm)
     }
 
-    pub(super) fn workspace(&self) -> usize {
+    pub(super) fn workspace_bytes(&self) -> usize {
         self.algorithm().map_or(0, |algorithm| algorithm.workspace)
     }
 
@@ -106,7 +106,7 @@ impl Prepared {
         extras: ConvolutionExtras<'_>,
     ) -> Result<Option<(&'static str, &'static str)>> {
         extras.check_against(&self.problem)?;
-        let (mut outputs, needed) = ([result], self.workspace());
+        let (mut outputs, needed) = ([result], self.workspace_bytes());
         let inputs = [first, second, extras.side, extras.bias];
         let operands = self.ports.check(stream, &inputs, &mut outputs)?;
         let mut scratch;
@@ -129,7 +129,8 @@ impl Prepared {
         given: SliceMut<'a, u8>,
         operands: &Operands<'_>,
     ) -> Result<Option<SliceMut<'a, u8>>> {
-        let (port, has) = (Port::dense("workspace", DType::U8, self.workspace()), given.len());
+        let (port, has) =
+            (Port::dense("workspace", DType::U8, self.workspace_bytes()), given.len());
         let Some(algorithm) = self.algorithm().filter(|_| port.len > 0) else { return Ok(None) };
         let address = given.device_ptr();
         let message = if has < port.len {
@@ -157,7 +158,9 @@ impl Prepared {
             let (staging, rest) = all.split_at(self.staging)?;
             let len = operands.outputs[0].as_ref().map_or(0, SliceMut::len);
             staged = (self.staging > 0).then(|| staging.slice(..len)).transpose()?;
-            own = (sums.workspace() > 0).then(|| rest.slice(..sums.workspace())).transpose()?;
+            own = (sums.workspace_bytes() > 0)
+                .then(|| rest.slice(..sums.workspace_bytes()))
+                .transpose()?;
         }
         let Some((plugin, epilogue)) = &self.epilogue else {
             let Some((_, sums)) = &self.sums else { return Ok(None) };
@@ -195,7 +198,9 @@ impl Prepared {
 fn plan_epilogue(executor: &Executor, problem: &ConvolutionProblem) -> Result<Option<Step>> {
     let Some(epilogue) = problem.epilogue()? else { return Ok(None) };
     let plan = |_, plugin: &dyn DnnPlugin| match plugin.plan_pointwise(executor, &epilogue)? {
-        plan if plan.workspace() > 0 => Err(Error::unsupported("its epilogue needs a workspace")),
+        plan if plan.workspace_bytes() > 0 => {
+            Err(Error::unsupported("its epilogue needs a workspace"))
+        }
         plan => Ok(plan),
     };
     registry().chain(executor)?.dispatch(executor, plan).map(Some)

@@ -26,6 +26,7 @@ mod operands;
 mod packed;
 mod plan;
 mod plugin;
+#[doc(hidden)]
 pub mod schedule;
 mod sequences;
 mod weights;

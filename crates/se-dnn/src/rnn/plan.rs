@@ -22,11 +22,11 @@ pub struct RnnAlgorithm {
     /// Whether equal operands always give equal bits.
     pub is_deterministic: bool,
     /// The temporary memory that inference takes, in bytes.
-    pub inference_workspace: usize,
+    pub inference_workspace_bytes: usize,
     /// The most that a training or a backward pass takes.
-    pub training_workspace: usize,
+    pub training_workspace_bytes: usize,
     /// The bytes that training keeps for the backward pass.
-    pub reserve: usize,
+    pub reserve_bytes: usize,
 }
 
 /// A network that is ready to run over one shape of sequences, on any stream of one device and from
@@ -50,7 +50,7 @@ impl RnnPlan {
     }
 
     /// Like [`new`](Self::new), with one of the [algorithms](Self::algorithms).
-    pub fn with_algorithm(
+    pub fn named(
         executor: &Executor,
         rnn: &Rnn,
         sequences: &Sequences,
@@ -81,7 +81,7 @@ impl RnnPlan {
         for info in chain.plugins() {
             let Some(plugin) = unless_declined(chain.get(executor, info.name))? else { continue };
             for name in plugin.rnn_algorithms() {
-                let plan = Self::with_algorithm(executor, rnn, sequences, info.name, name);
+                let plan = Self::named(executor, rnn, sequences, info.name, name);
                 all.extend(unless_declined(plan)?.and_then(|plan| plan.algorithm()));
             }
         }
@@ -129,10 +129,10 @@ impl RnnPlan {
             plugin,
             name: planned.algorithm(),
             is_deterministic: planned.is_deterministic(),
-            inference_workspace: planned.workspace_bytes(Pass::Inference),
-            training_workspace: (planned.workspace_bytes(Pass::Training))
+            inference_workspace_bytes: planned.workspace_bytes(Pass::Inference),
+            training_workspace_bytes: (planned.workspace_bytes(Pass::Training))
                 .max(planned.workspace_bytes(Pass::Backward)),
-            reserve: planned.reserve_bytes(),
+            reserve_bytes: planned.reserve_bytes(),
         })
     }
 

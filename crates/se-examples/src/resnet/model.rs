@@ -29,7 +29,7 @@ impl Model {
         let layer = Convolution::new(x, TensorLayout::new([8, 8, 3, 3])).with_bias();
         ConvolutionPlan::new(executor, &layer.with_activation(ActivationMode::Relu))?;
         let stream = executor.stream()?;
-        let (input, mut output) = (stream.alloc::<f32>(x.span()?)?, stream.alloc::<f32>(8)?);
+        let (input, mut output) = (stream.alloc::<f32>(x.extent()?)?, stream.alloc::<f32>(8)?);
         stream.pool(&Pooling::global(PoolingMode::Average, x), &input, &mut output)?;
         stream.wait()
     }
@@ -44,13 +44,13 @@ impl Model {
         let executable = program::write(weights, image)?.initialize(stream.executor())?;
         let pin = |len| stream.alloc_with(len, MemorySpace::Pinned);
         let pinned = match stream.executor().has(Capability::PinnedMemory) {
-            true => Some([pin(image.span()?)?, pin(weights.classes())?]),
+            true => Some([pin(image.extent()?)?, pin(weights.classes())?]),
             false => None,
         };
         Ok(Self {
             stream: stream.clone(),
             executable,
-            input: stream.alloc(image.span()?)?,
+            input: stream.alloc(image.extent()?)?,
             output: stream.alloc(weights.classes())?,
             pinned,
             downloaded: Vec::new(),

@@ -250,7 +250,7 @@ fn tf32_is_used_only_when_it_is_allowed() {
             (stream.upload(&[fine; 8])?, stream.upload(&[1f32; 64])?, stream.alloc(8)?);
         let options = ConvolutionOptions::new().with_algorithm("implicit-precomp-gemm");
         for (tf32, sum) in [(false, 8.0 * fine), (true, 8.0)] {
-            let plan = ConvolutionPlan::with_options(&executor, &layer.with_tf32(tf32), &options)?;
+            let plan = ConvolutionPlan::new_with(&executor, &layer.with_tf32(tf32), &options)?;
             plan.run(&stream, &x, &w, &mut y)?;
             assert_eq!(stream.download(&y)?, [sum; 8]);
         }
@@ -289,7 +289,7 @@ fn a_convolution_is_captured_and_so_is_all_that_needs_no_compiler() {
         let y = stream.alloc::<f32>(4)?.into_shared();
         let options =
             ConvolutionOptions::new().with_algorithm(vendor.pick("implicit-gemm", "direct"));
-        let plan = ConvolutionPlan::with_options(&executor, &small(), &options)?;
+        let plan = ConvolutionPlan::new_with(&executor, &small(), &options)?;
         for with_softmax in [false, true] {
             let commands = executor.record(|r| {
                 (0..8).try_for_each(|_| plan.run(r, &x, &w, &y))?;

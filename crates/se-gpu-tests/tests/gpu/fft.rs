@@ -77,7 +77,7 @@ fn a_plan_runs_on_several_streams_at_once_and_outlives_their_work() {
         let (executor, first) = vendor.open_alone(0)?;
         let (streams, x) = ([first, executor.stream()?], [numbers(37, 1), numbers(37, 2)]);
         let plan = FftPlan::new(&executor, &Fft::forward(&[37]))?;
-        assert!(plan.scratch_bytes() > 0);
+        assert!(plan.workspace_bytes() > 0);
         let run = |index: usize| -> Result<_> {
             let (stream, mut y) = (&streams[index], streams[index].alloc::<Complex32>(37)?);
             plan.run(stream, &stream.upload(&x[index])?, &mut y).map(|()| y)

@@ -49,14 +49,14 @@ fn each_listed_algorithm_is_within_the_limit_and_gives_the_product() {
         let gemm = Gemm::new(1, 2, 2).with_bias();
         let all = GemmPlan::algorithms(&executor, &gemm)?;
         let lean = GemmPlan::algorithms(&executor, &gemm.with_workspace_limit(0))?;
-        assert!(lean.len() < all.len() && lean.iter().all(|plan| plan.workspace() == 0));
+        assert!(lean.len() < all.len() && lean.iter().all(|plan| plan.workspace_bytes() == 0));
         for plan in all.iter().chain(&lean) {
             assert_eq!(layer(&stream, plan)?, [7.5, -1.0]);
         }
         let plain = GemmPlan::algorithms(&executor, &Gemm::new(4, 4, 4))?;
         assert_eq!([plain[0].algorithm(), plain[1].algorithm()], [Some("gemm"), Some("lt-0")]);
         let lean = GemmPlan::new(&executor, &Gemm::new(4, 4, 4).with_workspace_limit(0))?;
-        assert_eq!((lean.algorithm(), lean.workspace()), (Some("lt-0"), 0));
+        assert_eq!((lean.algorithm(), lean.workspace_bytes()), (Some("lt-0"), 0));
         Ok(())
     });
 }
@@ -109,7 +109,7 @@ fn streams_that_share_a_plan_share_neither_a_bias_nor_a_workspace() {
     on(&CUDA, &[("seed", "2")], |sim| {
         let (executor, first) = CUDA.open_alone(0)?;
         let plans = GemmPlan::algorithms(&executor, &Gemm::new(2, 2, 2).with_bias())?;
-        let plan = plans.iter().max_by_key(|plan| plan.workspace()).unwrap();
+        let plan = plans.iter().max_by_key(|plan| plan.workspace_bytes()).unwrap();
         let (streams, mut results) = ([first, executor.stream()?], Vec::new());
         let ones = streams[0].upload(&[1f32; 4])?;
         streams.iter().try_for_each(|stream| {
@@ -126,8 +126,8 @@ fn streams_that_share_a_plan_share_neither_a_bias_nor_a_workspace() {
         sim.hold(false);
         assert_eq!(streams[0].download(&results[0])?, [12.0; 4]);
         assert_eq!(streams[0].download(&results[1])?, [22.0; 4]);
-        assert!(plan.workspace() > 0);
-        assert!(executor.memory_stats(MemorySpace::Device).reserved >= 2 * plan.workspace());
+        assert!(plan.workspace_bytes() > 0);
+        assert!(executor.memory_stats(MemorySpace::Device).reserved >= 2 * plan.workspace_bytes());
         Ok(())
     });
 }

@@ -1,16 +1,16 @@
 //! Tensor maps: those that keep the rules reach a kernel, and each broken rule is named.
 
 use se_core::{Args, DType, ErrorKind, Zeroable};
-use se_cuda::{Interleave, L2Promotion, Swizzle, TensorLayout, TensorMap};
+use se_cuda::{Interleave, L2Promotion, Swizzle, TensorMap, TensorMapLayout};
 
 use crate::support::*;
 
-fn matrix() -> TensorLayout {
-    TensorLayout::new(DType::F32, &[64, 16], &[8, 4])
+fn matrix() -> TensorMapLayout {
+    TensorMapLayout::new(DType::F32, &[64, 16], &[8, 4])
 }
 
-fn volume() -> TensorLayout {
-    TensorLayout::new(DType::F16, &[16, 4, 4], &[16, 2, 2])
+fn volume() -> TensorMapLayout {
+    TensorMapLayout::new(DType::F16, &[16, 4, 4], &[16, 2, 2])
 }
 
 #[test]
@@ -22,9 +22,9 @@ fn a_sound_layout_is_encoded_and_reaches_a_kernel_whole() {
             matrix(),
             matrix().with_swizzle(Swizzle::Bytes128).with_l2_promotion(L2Promotion::Bytes256),
             matrix().with_steps(&[1, 2]).with_nan_fill(),
-            TensorLayout::new(DType::I8, &[4096], &[256]),
-            TensorLayout::new(DType::U64, &[2; 5], &[2; 5]),
-            TensorLayout::new(DType::F32, &[3, 2], &[4, 1]).with_strides(&[4080]),
+            TensorMapLayout::new(DType::I8, &[4096], &[256]),
+            TensorMapLayout::new(DType::U64, &[2; 5], &[2; 5]),
+            TensorMapLayout::new(DType::F32, &[3, 2], &[4, 1]).with_strides(&[4080]),
             volume().with_interleave(Interleave::Bytes16),
             volume().with_interleave(Interleave::Bytes32).with_swizzle(Swizzle::Bytes32),
         ] {
@@ -41,7 +41,7 @@ fn a_sound_layout_is_encoded_and_reaches_a_kernel_whole() {
 fn each_broken_rule_is_named_before_the_driver_sees_it() {
     on(&CUDA, &[], |sim| {
         let x = CUDA.open(0)?.1.alloc::<f32>(1024)?;
-        let new = TensorLayout::new;
+        let new = TensorMapLayout::new;
         let wide = volume().with_interleave(Interleave::Bytes32);
         for (layout, words) in [
             (new(DType::F32, &[], &[]), "a rank of 0"),

@@ -75,7 +75,7 @@ unsafe impl<H: Handle> PlannedGemm for Planned<H> {
         self.algorithm
     }
 
-    fn workspace(&self) -> usize {
+    fn workspace_bytes(&self) -> usize {
         self.workspace
     }
 
@@ -237,7 +237,7 @@ unsafe impl<L: Library> PlannedGemm for Plain<L> {
         self.planned.algorithm
     }
 
-    fn workspace(&self) -> usize {
+    fn workspace_bytes(&self) -> usize {
         self.planned.workspace
     }
 

@@ -136,7 +136,11 @@ unsafe impl<L: rnn::Recurrent> DnnPlugin for Plugin<L> {
         let routine = L::convolution(&convolution, chosen)?;
         // Here a kernel that fails to compile is a reason to decline, and poisons no stream.
         self.0.ask(|library| routine.compile(library))?;
-        planned(routine.with_workspace(chosen.algorithm.workspace()).aligned(), problem, (4, 1))
+        planned(
+            routine.with_workspace(chosen.algorithm.workspace_bytes()).aligned(),
+            problem,
+            (4, 1),
+        )
     }
 
     fn plan_pointwise(&self, _: &Executor, problem: &PointwiseProblem) -> Result<Box<dyn Planned>> {

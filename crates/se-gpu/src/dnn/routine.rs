@@ -182,7 +182,7 @@ unsafe impl<L: Library> Planned for Plan<L> {
         self.name
     }
 
-    fn workspace(&self) -> usize {
+    fn workspace_bytes(&self) -> usize {
         self.workspace
     }
 

@@ -26,7 +26,7 @@ pub struct Tensor {
 
 impl Tensor {
     pub(super) fn new(layout: TensorLayout) -> Result<Self> {
-        narrow::<c_int>("a tensor", layout.span()?)?;
+        narrow::<c_int>("a tensor", layout.extent()?)?;
         let all = |what, values: &[usize]| -> Result<Vec<c_int>> {
             values.iter().map(|&value| narrow(what, value)).collect()
         };

@@ -28,7 +28,6 @@ pub use lent::{Lendable, offer};
 use se_core::plugin::PluginInfo;
 use se_core::{Buffer, Error, ErrorKind, Result, Stream};
 use se_loader::Report;
-#[doc(hidden)]
 pub use status::failure;
 
 use crate::Driver;

@@ -14,6 +14,7 @@ use std::sync::{Arc, LazyLock, Mutex, MutexGuard, PoisonError};
 use se_core::{Error, ErrorKind, Result};
 
 use disk::Disk;
+#[doc(hidden)]
 pub use key::Key;
 
 const DEFAULT_LIMIT: u64 = 512 << 20;
@@ -51,6 +52,7 @@ struct State {
 
 impl Cache {
     /// A cache of at most `limit` bytes, in memory and in a folder of its own under `parent`.
+    #[doc(hidden)]
     pub fn new(parent: Option<&Path>, limit: u64) -> Self {
         let disk = parent.map(|parent| Disk::new(parent, limit));
         Self { disk, memory_limit: limit.min(MEMORY_LIMIT), state: Mutex::default() }
@@ -60,7 +62,8 @@ impl Cache {
     /// keep it in memory; `SE_KERNEL_CACHE_MB` is its limit.
     pub fn global() -> &'static Self {
         static GLOBAL: LazyLock<Cache> = LazyLock::new(|| {
-            let limit = env::var("SE_KERNEL_CACHE_MB").ok().and_then(|text| {
+            let text = env::var("SE_KERNEL_CACHE_MB").unwrap_or_default();
+            let limit = Some(text.trim()).filter(|text| !text.is_empty()).and_then(|text| {
                 let refuse = |_: &_| log::warn!("SE_KERNEL_CACHE_MB={text} is not a whole number");
                 text.parse::<u64>().inspect_err(refuse).ok()
             });
@@ -81,6 +84,7 @@ impl Cache {
     }
 
     /// The image under `key`, which `make` compiles if there is none. A failure is not kept.
+    #[doc(hidden)]
     pub fn get_or_make(
         &self,
         key: &Key,

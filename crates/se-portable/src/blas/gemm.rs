@@ -150,7 +150,7 @@ unsafe impl PlannedGemm for Planned {
         }
     }
 
-    fn workspace(&self) -> usize {
+    fn workspace_bytes(&self) -> usize {
         let Product { compute, batches, m, n, splits, .. } = self.product;
         if splits > 1 { splits * batches * m * n * compute.size() } else { 0 }
     }

@@ -163,8 +163,9 @@ impl Method {
 }
 
 pub(super) fn algorithms(problem: &ConvolutionProblem) -> Vec<ConvolutionAlgorithm> {
-    let listed =
-        |it: &Method| ConvolutionAlgorithm::new(it.name).with_workspace(it.workspace(problem));
+    let listed = |it: &Method| {
+        ConvolutionAlgorithm::new(it.name).with_workspace_bytes(it.workspace(problem))
+    };
     Product::new(problem).methods().iter().map(listed).collect()
 }
 

@@ -109,7 +109,7 @@ unsafe impl Planned for Vouched {
         self.0.algorithm
     }
 
-    fn workspace(&self) -> usize {
+    fn workspace_bytes(&self) -> usize {
         self.0.workspace
     }
 

@@ -28,7 +28,7 @@ struct PortablePlan {
     problem: FftProblem,
     kernel: Kernel,
     passes: Passes,
-    /// The bytes of the temporary and of the two buffers between passes, which make the scratch.
+    /// The bytes of the temporary and of the two buffers between passes, which make the workspace.
     parts: [usize; 3],
 }
 
@@ -70,7 +70,7 @@ impl Step {
     }
 }
 
-// SAFETY: the kernels index only within the checked sizes and strides, and the scratch's parts.
+// SAFETY: the kernels index only within the checked sizes and strides, and the workspace's parts.
 unsafe impl FftPlugin for PortableFft {
     fn plan(&self, executor: &Executor, problem: &FftProblem) -> Result<Box<dyn PlannedFft>> {
         let kernel = self.kernel(executor, problem, "pass")?;
@@ -110,18 +110,18 @@ unsafe impl PlannedFft for PortablePlan {
         if self.passes.has_bluestein { "bluestein" } else { "stockham" }
     }
 
-    fn scratch_bytes(&self) -> usize {
+    fn workspace_bytes(&self) -> usize {
         self.parts.iter().sum()
     }
 
     unsafe fn run(&self, stream: &Stream, operands: FftOperands<'_>) -> Result<()> {
-        let FftOperands { input, output, scratch, .. } = operands;
+        let FftOperands { input, output, workspace, .. } = operands;
         let input = if let FftInput::Kept(input) = input { Some(input) } else { None };
-        let (mut output, mut scratch) = (output, scratch);
+        let (mut output, mut workspace) = (output, workspace);
         let mut is_unwritten = self.problem.overwrites_output();
         for pass in &self.passes.list {
             let output = output.reborrow().in_place();
-            let scratch = scratch.as_mut().map(|scratch| scratch.reborrow().in_place());
+            let workspace = workspace.as_mut().map(|workspace| workspace.reborrow().in_place());
             let part = |memory| {
                 let index = if let Memory::Between(buffer) = memory { 1 + buffer } else { 0 };
                 let start = self.parts[..index].iter().sum::<usize>();
@@ -131,7 +131,7 @@ unsafe impl PlannedFft for PortablePlan {
             let from = match pass.from.memory {
                 Memory::Of(Place::Input) => input.ok_or_else(missing)?,
                 Memory::Of(Place::Output) => output.0,
-                memory => scratch.as_ref().ok_or_else(missing)?.0.slice(part(memory))?,
+                memory => workspace.as_ref().ok_or_else(missing)?.0.slice(part(memory))?,
             };
             let mut args = Args::new();
             add_real(args.value(pass.description), pass.scale, self.problem.is_double());
@@ -148,7 +148,7 @@ unsafe impl PlannedFft for PortablePlan {
                         args.overwrite(output.1)
                     }
                     Memory::Of(Place::Output) => args.write(output.1),
-                    memory => args.write(scratch.ok_or_else(missing)?.1.slice(part(memory))?),
+                    memory => args.write(workspace.ok_or_else(missing)?.1.slice(part(memory))?),
                 };
                 stream.launch(&self.kernel, pass.config, &args)?;
             }

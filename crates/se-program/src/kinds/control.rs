@@ -54,6 +54,7 @@ pub(super) fn write(body: &ThunkBody, record: &mut Record<'_>) -> Result<()> {
         ThunkBody::Conditional(conditional) => match &conditional.selector {
             Selector::Predicate(region) => record.regions(DType::U8, [("predicate", *region)]),
             Selector::Index(region) => record.regions(DType::I32, [("index", *region)]),
+            other => return Err(inexpressible(other)),
         }
         .set("branches", &conditional.branches),
         ThunkBody::While(repetition) => match &repetition.trips {
@@ -61,6 +62,7 @@ pub(super) fn write(body: &ThunkBody, record: &mut Record<'_>) -> Result<()> {
             Trips::Tested { predicate, condition } => {
                 record.regions(DType::U8, [("predicate", *predicate)]).set("condition", condition)
             }
+            other => return Err(inexpressible(other)),
         }
         .set("body", &repetition.body),
         ThunkBody::DynamicSlice(slice) => {
@@ -83,6 +85,7 @@ impl Form for Offset {
         match *self {
             Self::Fixed(offset) => offset.write(writer),
             Self::Read(region, dtype) => Typed(region, dtype).write(writer),
+            other => Err(inexpressible(other)),
         }
     }
 }

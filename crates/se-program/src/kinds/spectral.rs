@@ -138,5 +138,6 @@ fn write_random(thunk: &Random, record: &mut Record<'_>) -> Result<()> {
             .set("seed", &it.seed())
             .set_unless("offset", it.offset(), 0)
             .set_unless("algorithm", it.algorithm().to_owned(), se_rng::PHILOX.to_owned()),
+        other => return Err(inexpressible(other)),
     })
 }

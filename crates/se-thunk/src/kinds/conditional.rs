@@ -14,6 +14,7 @@ pub struct Conditional {
 
 /// What picks a [`Conditional`]'s branch.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Selector {
     /// One byte: branch 0 of two unless it is 0.
     Predicate(Region),

@@ -21,6 +21,7 @@ pub struct Random {
 
 /// Where the numbers of a [`Random`] start.
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum RandomSeed {
     /// At a generator's seed and offset, so each execution draws the same numbers.
     Fixed(Generator),

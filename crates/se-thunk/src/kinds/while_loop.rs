@@ -14,6 +14,7 @@ pub struct While {
 
 /// What decides how often a [`While`] runs its body.
 #[derive(Clone, Debug)]
+#[non_exhaustive]
 pub enum Trips {
     /// Before each turn, the condition runs and the predicate is tested.
     Tested {

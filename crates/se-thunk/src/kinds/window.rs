@@ -36,6 +36,7 @@ pub struct Window {
 
 /// Where a [`Window`] starts in one dimension.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Offset {
     /// At this element.
     Fixed(usize),

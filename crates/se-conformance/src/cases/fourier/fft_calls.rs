@@ -36,7 +36,7 @@ fn an_empty_transform_does_nothing(cx: &Context) -> Outcome {
         stream.fft_in_place(&fft, &mut data)?;
         let plan = FftPlan::new(&cx.executor, &fft)?;
         equal(
-            (plan.input_len(), plan.output_len(), plan.scratch_bytes(), plan.plugin()),
+            (plan.input_len(), plan.output_len(), plan.workspace_bytes(), plan.plugin()),
             (0, 0, 0, None),
         )?;
     }
@@ -84,16 +84,19 @@ fn wrong_operands_are_refused(cx: &Context) -> Outcome {
     invalid(stream.fft_in_place(&fft, y.slice_mut(..24)?), &["the data", "24", "32"])?;
 
     // An inverse over two axes has to put what is between them somewhere.
-    let bytes = plan.scratch_bytes();
+    let bytes = plan.workspace_bytes();
     let shared = stream.alloc::<u8>(bytes + 128)?.into_shared();
     let (has, needs) = ((bytes - 1).to_string(), bytes.to_string());
-    let short = plan.run_with_scratch(stream, &x, &mut y, shared.slice_mut(..bytes - 1)?);
-    invalid(short, &["the scratch", &has, &needs])?;
+    let short = plan.run_with_workspace(stream, &x, &mut y, shared.slice_mut(..bytes - 1)?);
+    invalid(short, &["the workspace", &has, &needs])?;
     invalid(
-        plan.run_with_scratch(stream, &shared, &mut y, &shared),
-        &["scratch overlaps the input"],
+        plan.run_with_workspace(stream, &shared, &mut y, &shared),
+        &["workspace overlaps the input"],
     )?;
-    invalid(plan.run_with_scratch(stream, &x, &shared, &shared), &["scratch overlaps the output"])?;
+    invalid(
+        plan.run_with_workspace(stream, &x, &shared, &shared),
+        &["workspace overlaps the output"],
+    )?;
     holds(stream, &y, &[7.0; 32])
 }
 

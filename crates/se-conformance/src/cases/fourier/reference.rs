@@ -78,7 +78,7 @@ fn transform(fft: &Fft, mut values: Vec<Complex64>) -> (Vec<Complex64>, Vec<f64>
 }
 
 /// Checks every element of the result, that nothing else is written, and that the input is kept.
-/// An inverse's input is not Hermitian. Every other time, the scratch is the caller's.
+/// An inverse's input is not Hermitian. Every other time, the workspace is the caller's.
 pub(super) fn check(trial: &mut Trial, fft: &Fft) -> Outcome {
     if fft.dtype() == DType::F64 && !trial.executor().has(Capability::F64) {
         return Ok(());
@@ -95,9 +95,9 @@ pub(super) fn check(trial: &mut Trial, fft: &Fft) -> Outcome {
     let is_sparse = fft.lengths().iter().any(|&length| length > DENSE);
     let live: Vec<_> = (0..12).map(|_| reads[trial.random.usize(..reads.len())]).collect();
     let shape = |place, z| if !is_sparse || live.contains(&place) { z } else { Complex64::ZERO };
-    let mut scratch = trial.stream.alloc::<u8>(plan.scratch_bytes() + 7)?;
-    trial.stream.fill8(&mut scratch, 0xff)?;
-    let scratch = trial.random.bool().then_some(scratch.slice_mut(7..)?);
+    let mut workspace = trial.stream.alloc::<u8>(plan.workspace_bytes() + 7)?;
+    trial.stream.fill8(&mut workspace, 0xff)?;
+    let workspace = trial.random.bool().then_some(workspace.slice_mut(7..)?);
 
     let points = fft.lengths().iter().product::<usize>() as f64;
     let scale = match fft.scaling() {
@@ -122,8 +122,8 @@ pub(super) fn check(trial: &mut Trial, fft: &Fft) -> Outcome {
             [x.len(), y.len()],
             [0, 1].map(|i| [plan.input_len(), plan.output_len()][i] * dtypes[i].size()),
         )?;
-        match scratch {
-            Some(scratch) => plan.run_with_scratch(stream, x, y, scratch)?,
+        match workspace {
+            Some(workspace) => plan.run_with_workspace(stream, x, y, workspace)?,
             None => plan.run(stream, x, y)?,
         }
         input.check_within(stream, [])?;
@@ -140,8 +140,10 @@ pub(super) fn check(trial: &mut Trial, fft: &Fft) -> Outcome {
     };
     let mut data = trial.output_with(dtype, spectrum.iter().copied(), shape)?;
     let stream = &trial.stream;
-    match scratch {
-        Some(scratch) => plan.run_in_place_with_scratch(stream, data.slice_mut()?, scratch)?,
+    match workspace {
+        Some(workspace) => {
+            plan.run_in_place_with_workspace(stream, data.slice_mut()?, workspace)?
+        }
         None => plan.run_in_place(stream, data.slice_mut()?)?,
     }
     let part = |z: Complex64, place: usize| Complex64::from([z.re, z.im][place % 2]);

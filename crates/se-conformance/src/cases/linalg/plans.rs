@@ -65,7 +65,11 @@ fn algorithms_keep_to_the_workspace_limit_and_are_found_by_name(cx: &Context) ->
         equal(plans.iter().map(names).collect::<HashSet<_>>().len(), plans.len())?;
         for plan in &plans {
             let (plugin, algorithm) = names(plan);
-            ensure!(plan.workspace() <= limit, "{algorithm} takes {} bytes", plan.workspace());
+            ensure!(
+                plan.workspace_bytes() <= limit,
+                "{algorithm} takes {} bytes",
+                plan.workspace_bytes()
+            );
             equal(names(&GemmPlan::named(executor, &gemm, plugin, algorithm)?), names(plan))?;
         }
         let (plugin, algorithm) = names(&plans[0]);

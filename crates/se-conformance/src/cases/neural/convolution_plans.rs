@@ -52,10 +52,10 @@ fn a_plan_takes_the_first_listed_algorithm_that_is_allowed(cx: &Context) -> Outc
         let names: HashSet<_> = all.iter().map(|it| (it.plugin(), it.name())).collect();
         equal(names.len(), all.len())?;
         let (any, last) = (ConvolutionOptions::new, all[all.len() - 1]);
-        let least = all.iter().map(|it| it.workspace()).min().unwrap_or(0);
+        let least = all.iter().map(|it| it.workspace_bytes()).min().unwrap_or(0);
         let narrowed: [(_, &Filter<'_>); 5] = [
             (any(), &|_| true),
-            (any().with_workspace_limit(least), &|it| it.workspace() == least),
+            (any().with_workspace_limit(least), &|it| it.workspace_bytes() == least),
             (any().deterministic(), &|it| it.is_deterministic()),
             (any().with_plugin(last.plugin()), &|it| it.plugin() == last.plugin()),
             (any().with_algorithm(last.name()), &|it| it.name() == last.name()),
@@ -63,10 +63,10 @@ fn a_plan_takes_the_first_listed_algorithm_that_is_allowed(cx: &Context) -> Outc
         for (options, allows) in narrowed {
             let allowed: Vec<_> = all.iter().copied().filter(allows).collect();
             equal(convolution.algorithms(&cx.executor, &options)?, &allowed[..])?;
-            let plan = ConvolutionPlan::with_options(&cx.executor, &convolution, &options);
+            let plan = ConvolutionPlan::new_with(&cx.executor, &convolution, &options);
             equal(plan.ok().and_then(|plan| plan.algorithm()), allowed.first().copied())?;
         }
-        let plan = |options| ConvolutionPlan::with_options(&cx.executor, &convolution, &options);
+        let plan = |options| ConvolutionPlan::new_with(&cx.executor, &convolution, &options);
         fails(plan(any().with_algorithm("guess")), ErrorKind::NotFound, &["guess", last.name()])?;
         fails(plan(any().with_plugin("guess")), ErrorKind::NotFound, &["guess", last.plugin()])?;
     }
@@ -79,10 +79,11 @@ fn deterministic_algorithms_repeat_their_bits(cx: &Context) -> Outcome {
     let (stream, [x, _, y]) = (&cx.stream, layer.layouts());
     let numbers =
         |seed, len| words(seed, len).iter().map(|&w| (w as f32).sin()).collect::<Vec<_>>();
-    let (x, dy) = (stream.upload(&numbers(1, x.span()?))?, stream.upload(&numbers(2, y.span()?))?);
+    let (x, dy) =
+        (stream.upload(&numbers(1, x.extent()?))?, stream.upload(&numbers(2, y.extent()?))?);
     for algorithm in algorithms.iter().filter(|algorithm| algorithm.is_deterministic()) {
         let options = ConvolutionOptions::new().choosing(algorithm);
-        let plan = ConvolutionPlan::with_options(&cx.executor, &layer.describe(), &options)?;
+        let plan = ConvolutionPlan::new_with(&cx.executor, &layer.describe(), &options)?;
         let run = || -> Outcome<Vec<f32>> {
             let mut dw = stream.alloc(plan.result_len())?;
             plan.run(stream, &x, &dy, &mut dw)?;
@@ -137,7 +138,8 @@ fn one_plan_serves_several_streams_at_once(cx: &Context) -> Outcome {
 
 fn too_little_workspace_is_refused(cx: &Context) -> Outcome {
     let layer = long_sums();
-    let hungry: Vec<_> = listed(cx, &layer)?.into_iter().filter(|it| it.workspace() > 0).collect();
+    let hungry: Vec<_> =
+        listed(cx, &layer)?.into_iter().filter(|it| it.workspace_bytes() > 0).collect();
     if hungry.is_empty() {
         return Err(Stop::Skip("no algorithm needs a workspace".into()));
     }
@@ -147,16 +149,16 @@ fn too_little_workspace_is_refused(cx: &Context) -> Outcome {
     let (x, dy) = (Tensor::input(&mut trial, &x)?, Tensor::input(&mut trial, &y)?);
     for algorithm in hungry {
         let (needed, options) =
-            (algorithm.workspace(), ConvolutionOptions::new().choosing(&algorithm));
+            (algorithm.workspace_bytes(), ConvolutionOptions::new().choosing(&algorithm));
         let plan = |limit| {
             let options = options.clone().with_workspace_limit(limit);
-            ConvolutionPlan::with_options(&cx.executor, &convolution, &options)
+            ConvolutionPlan::new_with(&cx.executor, &convolution, &options)
         };
         let sizes = [needed, needed - 1].map(|bytes| bytes.to_string());
         let words = ["workspace", algorithm.name(), &sizes[0], &sizes[1]];
         invalid(plan(needed - 1), &words)?;
 
-        let (plan, dw_len) = (plan(needed)?, 4 * w.span()?);
+        let (plan, dw_len) = (plan(needed)?, 4 * w.extent()?);
         let memory = stream.upload(&vec![7u8; needed + dw_len + 4])?.into_shared();
         let dw = memory.view(needed.next_multiple_of(4)..)?;
         let run = |workspace, dw| -> Outcome<_> {

@@ -52,9 +52,9 @@ fn check<const N: usize>(
         buffers.try_into().map_err(|_| Stop::fail("an input is missing"))
     };
     let dot = |a: &[f64], b: &[f64]| a.iter().zip(b).map(|(a, b)| a * b).sum::<f64>();
-    let lens = layouts.iter().map(TensorLayout::span).collect::<Result<Vec<_>>>()?;
+    let lens = layouts.iter().map(TensorLayout::extent).collect::<Result<Vec<_>>>()?;
     let inputs: Vec<_> = lens.iter().map(|&len| numbers(len)).collect();
-    let dy = numbers(result.span()?);
+    let dy = numbers(result.extent()?);
     let run = |inputs: &[Vec<f64>]| -> Outcome<_> {
         let mut y = stream.alloc(dy.len())?;
         or_skip(forward(stream, &upload(inputs)?, &mut y))?;

@@ -260,15 +260,12 @@ impl<'a> Bench<'a> {
                 plan.algorithm()
             }
             Some(options) => {
-                let plan = or_skip(ConvolutionPlan::with_options(
-                    stream.executor(),
-                    &convolution,
-                    options,
-                ))?;
+                let plan =
+                    or_skip(ConvolutionPlan::new_with(stream.executor(), &convolution, options))?;
                 let lens =
                     [first.len(), second.len(), result.len()].map(|len| len / layer.dtype.size());
                 equal([plan.input_lens()[0], plan.input_lens()[1], plan.result_len()], lens)?;
-                let lent = lend(plan.workspace())?;
+                let lent = lend(plan.workspace_bytes())?;
                 plan.run_with(stream, first, second, result, extras.with_workspace(&lent))?;
                 plan.algorithm()
             }

@@ -103,10 +103,12 @@ fn each_listed_algorithm_can_be_named_and_is_reported(cx: &Context) -> Outcome {
     );
     let (weights, x) = (stream.alloc::<f32>(default.lens().weights)?, stream.alloc::<f32>(8)?);
     for algorithm in all {
-        let named =
-            |plugin, name| RnnPlan::with_algorithm(&cx.executor, &rnn, &sequences, plugin, name);
+        let named = |plugin, name| RnnPlan::named(&cx.executor, &rnn, &sequences, plugin, name);
         let plan = named(algorithm.plugin, algorithm.name)?;
-        equal((plan.algorithm(), plan.reserve_bytes()), (Some(algorithm), algorithm.reserve))?;
+        equal(
+            (plan.algorithm(), plan.reserve_bytes()),
+            (Some(algorithm), algorithm.reserve_bytes),
+        )?;
         plan.forward(stream, &weights, Forward::new(&x, &mut stream.alloc(12)?))?;
         let last = stream.last_dispatch().map(|last| (last.operation, last.plugin, last.algorithm));
         equal(last, Some(("rnn_forward", algorithm.plugin, algorithm.name)))?;

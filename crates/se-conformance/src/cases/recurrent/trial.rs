@@ -37,13 +37,7 @@ pub(super) fn each_algorithm(
         let (chosen, mut plans) = (default.algorithm(), vec![default]);
         for other in RnnPlan::algorithms(&executor, rnn, sequences)? {
             if chosen.is_some_and(|chosen| chosen.plugin == other.plugin && chosen != other) {
-                plans.push(RnnPlan::with_algorithm(
-                    &executor,
-                    rnn,
-                    sequences,
-                    other.plugin,
-                    other.name,
-                )?);
+                plans.push(RnnPlan::named(&executor, rnn, sequences, other.plugin, other.name)?);
             }
         }
         plans.into_iter().try_for_each(|plan| {

@@ -190,7 +190,7 @@ pub(super) fn candidates(cudnn: &Cudnn, convolution: &Convolution) -> Result<Vec
             bytes => bytes?,
         };
         let is_deterministic = suggested.iter().all(|&(other, is)| other != id || is);
-        let algorithm = ConvolutionAlgorithm::new(name).with_workspace(workspace);
+        let algorithm = ConvolutionAlgorithm::new(name).with_workspace_bytes(workspace);
         all.push(Candidate {
             algorithm: algorithm.with_determinism(is_deterministic),
             id: id.into(),

@@ -145,7 +145,7 @@ fn cudnn_takes_our_convolutions_and_agrees_on_their_results_sizes() {
             false => plain.with_direction(trial.pick(&[Forward, BackwardData, BackwardFilter])),
         };
         let (executor, options) = (trial.stream.executor(), ConvolutionOptions::new());
-        let plan = se_dnn::ConvolutionPlan::with_options(executor, &convolution, &options);
+        let plan = se_dnn::ConvolutionPlan::new_with(executor, &convolution, &options);
         assert_accepted(plan, convolution);
     });
 }

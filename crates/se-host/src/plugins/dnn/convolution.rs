@@ -12,7 +12,8 @@ use crate::plugins::{pointer, routine};
 
 pub(super) fn algorithms(problem: &ConvolutionProblem) -> Result<Vec<ConvolutionAlgorithm>> {
     let describe = |plan: &Plan| {
-        ConvolutionAlgorithm::new(plan.algorithm().name()).with_workspace(plan.workspace_bytes())
+        ConvolutionAlgorithm::new(plan.algorithm().name())
+            .with_workspace_bytes(plan.workspace_bytes())
     };
     Ok(plans(problem)?.iter().map(describe).collect())
 }
@@ -102,7 +103,7 @@ unsafe impl Planned for HostConvolution {
         self.plan.algorithm().name()
     }
 
-    fn workspace(&self) -> usize {
+    fn workspace_bytes(&self) -> usize {
         self.plan.workspace_bytes()
     }
 

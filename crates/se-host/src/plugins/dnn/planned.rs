@@ -56,7 +56,7 @@ unsafe impl Planned for Step {
         self.algorithm
     }
 
-    fn workspace(&self) -> usize {
+    fn workspace_bytes(&self) -> usize {
         self.workspace
     }
 

@@ -13,7 +13,7 @@ use se_rustfft::Planned;
 use self::sweep::HostSweep;
 use super::{pointer, routine};
 
-/// Each part of the scratch starts at a multiple of this, so threads share no cache line.
+/// Each part of the workspace starts at a multiple of this, so threads share no cache line.
 const ALIGNMENT: usize = 128;
 
 pub(super) fn register() {
@@ -25,7 +25,7 @@ struct HostFft;
 struct HostPlan {
     problem: FftProblem,
     algorithm: &'static str,
-    scratch_bytes: usize,
+    workspace_bytes: usize,
     operation: Arc<dyn Operation>,
 }
 
@@ -36,20 +36,22 @@ fn plan<T: Planned>(executor: &Executor, problem: &FftProblem) -> Result<HostPla
         sweeps.push(HostSweep::<T>::new(sweep));
     }
     let has_columns = sweeps.iter().any(HostSweep::is_by_columns);
-    // The scratch is the temporary, and then the threads' working memory.
+    // The workspace is the temporary, and then the threads' working memory.
     let temporary_bytes = (problem.temporary_len() * size).next_multiple_of(ALIGNMENT);
     let work_bytes = sweeps.iter().map(HostSweep::work_bytes).max().unwrap_or(0);
     let run = move |args: &mut RawArgs<'_>| {
-        let (input, output, scratch) = (pointer::<u8>(args)?, pointer(args)?, pointer::<u8>(args)?);
+        let (input, output, workspace) =
+            (pointer::<u8>(args)?, pointer(args)?, pointer::<u8>(args)?);
         let address = |place| match place {
             Place::Input => input,
             Place::Output => output,
-            Place::Temporary => scratch,
+            Place::Temporary => workspace,
         };
         for sweep in &sweeps {
-            // SAFETY: the operands were checked against the problem, and the scratch has both parts.
+            // SAFETY: the operands were checked against the problem, and the workspace has both
+            // parts.
             unsafe {
-                sweep.run(sweep.places().map(address), scratch.wrapping_add(temporary_bytes))
+                sweep.run(sweep.places().map(address), workspace.wrapping_add(temporary_bytes))
             };
         }
         Ok(())
@@ -57,13 +59,13 @@ fn plan<T: Planned>(executor: &Executor, problem: &FftProblem) -> Result<HostPla
     Ok(HostPlan {
         problem: *problem,
         algorithm: if has_columns { "vector-columns" } else { "lines" },
-        scratch_bytes: temporary_bytes + work_bytes,
+        workspace_bytes: temporary_bytes + work_bytes,
         // SAFETY: it computes the problem, for which `HostPlan::run` declares the operands.
         operation: unsafe { routine("fft", run) },
     })
 }
 
-// SAFETY: the sweeps touch only the elements that the checked layouts name, and the scratch.
+// SAFETY: the sweeps touch only the elements that the checked layouts name, and the workspace.
 unsafe impl FftPlugin for HostFft {
     fn plan(&self, executor: &Executor, problem: &FftProblem) -> Result<Box<dyn PlannedFft>> {
         let plan = if problem.is_double() { plan::<f64> } else { plan::<f32> };
@@ -77,8 +79,8 @@ unsafe impl PlannedFft for HostPlan {
         self.algorithm
     }
 
-    fn scratch_bytes(&self) -> usize {
-        self.scratch_bytes
+    fn workspace_bytes(&self) -> usize {
+        self.workspace_bytes
     }
 
     unsafe fn run(&self, stream: &Stream, operands: FftOperands<'_>) -> Result<()> {

@@ -163,7 +163,7 @@ pub(super) fn candidates(miopen: &Miopen, convolution: &Convolution) -> Result<V
         // With that attribute a solution may need another workspace.
         let restricted = deterministic.iter().find(|other| other.solution_id == id);
         let algorithm = ConvolutionAlgorithm::new(name(solution.algorithm, convolution.x.dtype)?)
-            .with_workspace(restricted.unwrap_or(solution).workspace_size)
+            .with_workspace_bytes(restricted.unwrap_or(solution).workspace_size)
             .with_determinism(restricted.is_some());
         Some(Candidate { algorithm, id })
     };

@@ -54,10 +54,10 @@ impl Call<'_> {
         let mut add = |port: &Port, region: Option<Region>, access, is_in_place| {
             let Some(region) = region else {
                 let missing = || Error::invalid(format!("it needs {}", port.name()));
-                return (port.span() == 0).then_some(()).ok_or_else(missing);
+                return (port.extent() == 0).then_some(()).ok_or_else(missing);
             };
             let operand =
-                Operand::new(port.name(), region, access).holding(port.dtype(), port.span());
+                Operand::new(port.name(), region, access).holding(port.dtype(), port.extent());
             operands.push(if is_in_place { operand.in_place() } else { operand });
             Ok(())
         };

@@ -110,7 +110,7 @@ impl Kind for Convolution {
             }));
         }
         let plan = setup.shared(&key, |setup| {
-            ConvolutionPlan::with_options(setup.executor(), convolution, &options)
+            ConvolutionPlan::new_with(setup.executor(), convolution, &options)
         })?;
         Ok(Action::new(move |stream, views| {
             let (first, second) = (views.input(0)?, views.input(1)?);
