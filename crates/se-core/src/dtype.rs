@@ -16,7 +16,7 @@ mod sealed {
 }
 
 macro_rules! dtypes {
-    ($($variant:ident $ty:ident $name:literal,)*) => {
+    ($($variant:ident $ty:ident $name:literal $c_name:literal,)*) => {
         /// The type of a buffer's elements, for code that learns it at run time.
         #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
         #[non_exhaustive]
@@ -56,6 +56,16 @@ macro_rules! dtypes {
                     $(Self::$variant => $name,)*
                 }
             }
+
+            /// The type's name in [portable source](crate::kernel::Format::PortableSource), such as
+            /// `float`, to pick a template's instance at run time. The half types need `cuda_fp16.h`
+            /// or `cuda_bf16.h`. The complex ones are `float2` and `double2`, which are aligned to
+            /// their size.
+            pub const fn c_name(self) -> &'static str {
+                match self {
+                    $(Self::$variant => $c_name,)*
+                }
+            }
         }
 
         $(
@@ -68,20 +78,20 @@ macro_rules! dtypes {
 }
 
 dtypes! {
-    U8 u8 "u8",
-    I8 i8 "i8",
-    U16 u16 "u16",
-    I16 i16 "i16",
-    U32 u32 "u32",
-    I32 i32 "i32",
-    U64 u64 "u64",
-    I64 i64 "i64",
-    F16 f16 "f16",
-    BF16 bf16 "bf16",
-    F32 f32 "f32",
-    F64 f64 "f64",
-    C64 Complex32 "c64",
-    C128 Complex64 "c128",
+    U8 u8 "u8" "unsigned char",
+    I8 i8 "i8" "signed char",
+    U16 u16 "u16" "unsigned short",
+    I16 i16 "i16" "short",
+    U32 u32 "u32" "unsigned int",
+    I32 i32 "i32" "int",
+    U64 u64 "u64" "unsigned long long",
+    I64 i64 "i64" "long long",
+    F16 f16 "f16" "__half",
+    BF16 bf16 "bf16" "__nv_bfloat16",
+    F32 f32 "f32" "float",
+    F64 f64 "f64" "double",
+    C64 Complex32 "c64" "float2",
+    C128 Complex64 "c128" "double2",
 }
 
 impl fmt::Display for DType {

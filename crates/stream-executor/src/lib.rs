@@ -44,10 +44,11 @@ pub mod prelude {
         Activation, Blas, Cholesky, Gemm, GemmPlan, Gemv, Ger, MatrixLayout, Side, Solver, Syrk,
         Triangle, Trsm, Vectors,
     };
+    pub use se_core::kernel::Image;
     pub use se_core::{
-        Args, Autotuner, Block, Buffer, CommandBuffer, DType, Error, ErrorKind, Event, Executor,
-        Kernel, KernelSpec, LaunchConfig, MemorySpace, Recorder, Result, SharedView, Slice,
-        SliceMut, Stream,
+        Args, Autotuner, Block, Buffer, CommandBuffer, DType, DeviceOptions, Element, Error,
+        ErrorKind, Event, Executor, Kernel, KernelSpec, LaunchConfig, MemorySpace, ModuleSpec,
+        Recorder, Result, SharedView, Slice, SliceMut, Stream,
     };
     #[cfg(feature = "dnn")]
     pub use se_dnn::{

@@ -244,6 +244,12 @@ impl ModuleSpec {
     }
 }
 
+impl From<Image> for ModuleSpec {
+    fn from(image: Image) -> Self {
+        Self::new().with_image(image)
+    }
+}
+
 /// One kernel of a module, by name.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct KernelSpec {
@@ -252,9 +258,24 @@ pub struct KernelSpec {
 }
 
 impl KernelSpec {
-    /// The kernel called `name` in `module`.
-    pub fn new(name: impl Into<String>, module: ModuleSpec) -> Self {
-        Self { name: name.into(), module }
+    /// The kernel called `name` in a module, or in one [`Image`].
+    pub fn new(name: impl Into<String>, module: impl Into<ModuleSpec>) -> Self {
+        Self { name: name.into(), module: module.into() }
+    }
+
+    /// The kernel called `name` in [portable source](Format::PortableSource). A name such as
+    /// `fill<float>` instantiates that template. For headers, macros or options, give an [`Image`]
+    /// to [`new`](Self::new).
+    ///
+    /// ```
+    /// let text = "template <class T> __global__ void clear(T* x) { x[threadIdx.x] = 0; }";
+    /// let spec = se_core::KernelSpec::source("clear<int>", text);
+    /// assert!(spec.module().images()[0].instances().eq(["clear<int>"]));
+    /// ```
+    pub fn source(name: impl Into<String>, text: impl AsRef<str>) -> Self {
+        let (name, image) = (name.into(), Image::source(text));
+        let image = if name.contains('<') { image.with_instance(&name) } else { image };
+        Self::new(name, image)
     }
 
     /// A kernel that is a Rust function: see [`RustKernel`].

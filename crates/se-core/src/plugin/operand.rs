@@ -99,7 +99,7 @@ pub fn check_disjoint(
     {
         None => Ok(()),
         Some((input, _)) => Err(Error::invalid(format!("the output {name} overlaps {input}"))
-            .with_help("write to other memory")),
+            .with_help("write to other memory: each counts from its first element to its last")),
     }
 }
 

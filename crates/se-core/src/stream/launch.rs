@@ -22,7 +22,7 @@ impl Stream {
     ) -> Result<()> {
         if !kernel.is_safe() {
             let error = Error::invalid("its indexing can't be checked")
-                .with_help("use the unsafe `launch`, or give it only slice and value parameters");
+                .with_help("use the unsafe `launch`, or a Rust kernel of only slices and values");
             let refused = Err(self.launch_error(kernel, error));
             Entered::end(Entered::launch(self, kernel), &refused);
             return refused;
