@@ -4,26 +4,19 @@ use std::fmt;
 
 use smallvec::SmallVec;
 
-use super::{RawArgs, Slot};
-use crate::memory::Allocation;
-use crate::order::{Access, Span};
+use super::uses::Uses;
+use super::{RawArgs, Slot, Use};
+use crate::order::Access;
 use crate::{DType, Pod, Slice, SliceMut};
 
-/// Bytes of an allocation that a command touches.
-#[derive(Clone, Copy)]
-pub(crate) struct Use<'a> {
-    pub(crate) allocation: &'a Allocation,
-    pub(crate) span: Span,
-    pub(crate) access: Access,
-}
-
-/// The arguments of a launch or a library call, in order. It borrows its buffers only until the
-/// call that takes it returns, and may name one buffer several times.
+/// The arguments of a launch or a library call, in order. It borrows its buffers only until its
+/// last use, and may name one buffer several times.
 ///
 /// ```
 /// # fn example(x: &se_core::Buffer<f32>, y: &mut se_core::Buffer<f32>) {
 /// let mut args = se_core::Args::new();
 /// args.write(y).read(x).value(2.0f32);
+/// assert_eq!(y.len(), x.len());
 /// # }
 /// ```
 ///
@@ -48,14 +41,14 @@ pub(crate) struct Use<'a> {
 #[derive(Default)]
 pub struct Args<'a> {
     pub(crate) slots: SmallVec<[Slot; 40]>,
-    pub(crate) uses: SmallVec<[Use<'a>; 12]>,
+    pub(crate) uses: Uses<'a>,
 }
 
 impl<'a> Args<'a> {
     /// An empty list. It needs no heap memory for up to twelve buffers and forty arguments.
     #[inline]
     pub fn new() -> Self {
-        Self { slots: SmallVec::new(), uses: SmallVec::new() }
+        Self { slots: SmallVec::new(), uses: Uses::new() }
     }
 
     /// Adds a buffer that is only read.

@@ -5,17 +5,18 @@ mod list;
 mod prefetch;
 mod slot;
 mod transfer;
+mod uses;
 
 use std::fmt;
 use std::ptr::NonNull;
 use std::sync::Arc;
 
 pub use args::Args;
-pub(crate) use args::Use;
 pub(crate) use list::CommandList;
 pub(crate) use slot::{Pattern, Slot};
 pub use slot::{RawArg, RawArgs};
 pub(crate) use transfer::{Direction, Transfer};
+pub(crate) use uses::Use;
 
 use crate::backend::{CopyRegion, Fill, Operation, StreamBackend, TimerBackend};
 use crate::command_buffer::{HostFn, HostStep, Submission, SubmitOptions};

@@ -75,7 +75,6 @@ impl Kernels {
             let (mut table, mut args) = (stream.alloc_uninit::<u64>(count)?, Args::new());
             args.overwrite(&mut table).read(first).value(stride).value(count as u64);
             stream.launch(&self.strided, threads(count), &args)?;
-            drop(args);
             Ok(table)
         }
     }

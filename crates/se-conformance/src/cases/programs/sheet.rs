@@ -75,7 +75,6 @@ impl Sheet {
             let (mut buffers, mut args) = (buffers.collect::<Result<Vec<_>>>()?, Args::new());
             buffers.iter_mut().for_each(|buffer| _ = args.write(buffer));
             executable.run(&cx.stream, &args)?;
-            drop(args);
             for ((buffer, (_, wanted)), number) in buffers.iter().zip(&self.arguments).zip(1..) {
                 let got = cx.stream.download(buffer)?;
                 match wanted {
