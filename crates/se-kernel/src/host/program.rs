@@ -59,7 +59,9 @@ pub(super) fn assemble(source: &str, unit: &Unit, options: &Options) -> Result<S
     );
     let checks = if options.checks { CHECKS } else { [""; 2] };
     program.extend([SCHEDULER, checks[0], LIBRARY, checks[1]]);
-    if ["__half", "2half", "bfloat16"].iter().any(|word| source.contains(word)) {
+    let is_named =
+        |word| source.contains(word) || unit.instances().iter().any(|it| it.contains(word));
+    if ["__half", "2half", "bfloat16"].into_iter().any(is_named) {
         program += HALF;
     }
     program += &rewrite::for_host(source, options.checks);
