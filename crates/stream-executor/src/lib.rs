@@ -71,6 +71,8 @@ mod manual {
     struct Readme;
     #[doc = include_str!("../../../docs/streams-and-memory.md")]
     struct StreamsAndMemory;
+    #[doc = include_str!("../../../docs/kernels.md")]
+    struct Kernels;
     #[doc = include_str!("../../../docs/command-buffers.md")]
     struct CommandBuffers;
     #[doc = include_str!("../../../docs/dnn.md")]
