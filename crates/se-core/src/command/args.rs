@@ -13,9 +13,9 @@ use crate::{DType, Pod, Slice, SliceMut};
 /// last use, and may name one buffer several times.
 ///
 /// ```
-/// # fn example(x: &se_core::Buffer<f32>, y: &mut se_core::Buffer<f32>) {
+/// # fn example(x: se_core::Buffer<f32>, mut y: se_core::Buffer<f32>) {
 /// let mut args = se_core::Args::new();
-/// args.write(y).read(x).value(2.0f32);
+/// args.write(&mut y).read(&x).value(2.0f32);
 /// assert_eq!(y.len(), x.len());
 /// # }
 /// ```
