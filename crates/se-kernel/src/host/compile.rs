@@ -12,7 +12,7 @@ use se_core::kernel::{Format, Image};
 use se_core::{Error, ErrorKind, Result};
 
 use super::options::{Compiler, no_compiler};
-use super::{Options, envelope, os, program, regions};
+use super::{Options, elf, envelope, os, program, regions};
 use crate::Unit;
 use crate::cache::{Cache, Key};
 
@@ -39,7 +39,7 @@ pub fn compile(image: &Image, options: &Options) -> Result<Image> {
         let source = job.preprocess()?;
         let build = |source: &str| job.build(&program::assemble(source, &unit, options)?, options);
         match (!options.checks)
-            .then(|| regions::rewrite(&source))
+            .then(|| regions::rewrite(&source, unit.instances()))
             .flatten()
             .map(|looped| build(&looped))
         {
@@ -80,8 +80,11 @@ impl Job<'_> {
         )?;
         let object = std::fs::read(self.folder.join("library")).map_err(scratch)?;
         // The instrumentation has one of its own, which calls an empty hook.
-        if os::initializers(&object) > usize::from(options.checks) {
-            let message = format!("a variable of {} is initialized by code", self.unit.name());
+        if elf::uncalled_functions(&object) > usize::from(options.checks) {
+            let message = format!(
+                "{} has code that would run without a launch, such as a variable's initializer",
+                self.unit.name()
+            );
             return Err(Error::invalid(message)
                 .with_help("as on a GPU, give it a constant, or set it from a kernel"));
         }

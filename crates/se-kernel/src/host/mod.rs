@@ -27,6 +27,7 @@
 mod abi;
 mod check;
 mod compile;
+mod elf;
 mod envelope;
 mod kernel;
 mod library;

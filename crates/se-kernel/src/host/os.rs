@@ -10,24 +10,6 @@ pub(super) const LINK_FLAGS: &[&str] = match cfg!(target_os = "linux") {
     false => &[],
 };
 
-/// How many functions an object that was linked with those flags calls as it is loaded.
-pub(super) fn initializers(object: &[u8]) -> usize {
-    const SHT_INIT_ARRAY: usize = 14;
-    const WORD: usize = size_of::<usize>();
-    let word = |at: usize| Some(usize::from_ne_bytes(*object.get(at..)?.first_chunk()?));
-    let half = |at: usize| Some(usize::from(u16::from_ne_bytes(*object.get(at..)?.first_chunk()?)));
-    let kind = |at: usize| Some(u32::from_ne_bytes(*object.get(at..)?.first_chunk()?) as usize);
-    // The object is for this machine, so its ELF header has this machine's words.
-    let count = || {
-        let (table, stride) = (word(24 + 2 * WORD)?, half(34 + 3 * WORD)?);
-        let headers = (0..half(36 + 3 * WORD)?).map(|index| table.saturating_add(index * stride));
-        let arrays =
-            headers.filter(|&at| at < object.len() && kind(at + 4) == Some(SHT_INIT_ARRAY));
-        arrays.map(|at| Some(word(at + 8 + 3 * WORD)? / WORD)).sum::<Option<usize>>()
-    };
-    if cfg!(target_os = "linux") { count().unwrap_or(usize::MAX) } else { 0 }
-}
-
 fn unavailable(cause: impl std::fmt::Display) -> Error {
     Error::new(ErrorKind::Unavailable, format!("the host library won't load: {cause}"))
 }

@@ -34,7 +34,39 @@ fn a_thread_that_would_overflow_its_stack_is_refused() {
 #[test]
 fn code_that_would_run_on_loading_is_refused() {
     let log = refusal(Image::source("__device__ long long started = clock64();"));
-    assert!(log.contains("initialized by code"), "{log}");
+    assert!(log.contains("a variable's initializer"), "{log}");
+    for source in [
+        "__attribute__((destructor)) void last() { x = 1; }",
+        "extern \"C\" __attribute__((used)) void _init() { x = 1; }",
+    ] {
+        let log = refusal(Image::source(format!("__device__ int x; {source}")));
+        assert!(log.contains("without a launch"), "{log}");
+    }
+}
+
+#[test]
+fn only_the_librarys_own_memory_is_a_variable_and_only_once() {
+    let source = r#"
+        __device__ int table[4];
+        __device__ const int fixed = 3;
+        __device__ int& first = table[0];
+        __device__ int& changeable = const_cast<int&>(fixed);
+        extern "C" { extern char** environ; }
+        __device__ char**& foreign = environ;"#;
+    let library = load(&Image::source(source), &Options::new());
+    let names: Vec<_> = library.symbols().iter().map(|symbol| symbol.name()).collect();
+    assert_eq!(names, ["table", "fixed"]);
+}
+
+#[test]
+fn a_source_that_changes_its_own_tables_is_refused() {
+    let source = "
+        __device__ int x;
+        namespace __se { constexpr Symbol symbol(const char*, int* at) { return {0, at, 4, 0}; } }";
+    let compiled = host::compile(&Image::source(source), &Options::new()).unwrap();
+    // SAFETY: it was just compiled.
+    let error = unsafe { Library::load(compiled.bytes()) }.unwrap_err();
+    assert!(error.message().contains("has changed the tables"), "{error}");
 }
 
 #[test]

@@ -74,3 +74,63 @@ fn a_change_that_only_the_compiler_can_see_falls_back_to_fibers() {
     assert!(library.kernel("hidden").unwrap().needs_fibers());
     assert_eq!(run::<i32>(&library, "hidden", one_block(3), 3, &[]), [10, 11, 12]);
 }
+
+#[test]
+fn what_only_looks_the_same_for_all_threads_is_computed_by_each() {
+    let source = "
+        struct Lane {
+            int base;
+            __device__ int operator()(int step) const { return base + step * threadIdx.x; }
+            template <int STEP> __device__ int get() const { return base + STEP * threadIdx.x; }
+        };
+        __device__ int max(Lane lane) { return lane(1); }
+        __device__ void add(int& to) { to += threadIdx.x; }
+        #define KERNEL(name, ...) __global__ void name(int* out, Lane lane) \\
+            { __VA_ARGS__; __syncthreads(); out[threadIdx.x] = value; }
+        KERNEL(functor, int value = lane(1))
+        KERNEL(member, int value = lane.get<1>())
+        KERNEL(overload, int value = max(lane))
+        KERNEL(cast, int value = lane.base; add((int&)value))";
+    let library = load(&Image::source(source), &Options::new());
+    assert_eq!(library.kernels().len(), 4);
+    for kernel in library.kernels() {
+        let out = run::<i32>(&library, kernel.name(), one_block(3), 3, &[by_value(&10)]);
+        assert_eq!((out, kernel.needs_fibers()), (vec![10, 11, 12], false), "{kernel:?}");
+    }
+}
+
+#[test]
+fn a_constructor_and_a_conversion_run_for_each_thread() {
+    let source = "
+        struct Own { int value; __device__ Own(int base) : value(base + threadIdx.x) {} };
+        struct Lane { int base; __device__ operator int() const { return base + threadIdx.x; } };
+        __global__ void made(int* out, int base) {
+            Own own = base;
+            __syncthreads();
+            out[threadIdx.x] = own.value;
+        }
+        __global__ void converted(int* out, Lane lane) {
+            int value = lane;
+            __syncthreads();
+            out[threadIdx.x] = value;
+        }";
+    let library = load(&Image::source(source), &Options::new());
+    for name in ["made", "converted"] {
+        assert_eq!(run::<i32>(&library, name, one_block(3), 3, &[by_value(&10)]), [10, 11, 12]);
+    }
+}
+
+#[test]
+fn a_pointer_into_a_parameter_outlives_a_barrier() {
+    let source = "
+        struct Table { int entries[4]; };
+        __global__ void pointing(int* out, Table table) {
+            const int* own = table.entries + out[threadIdx.x] + threadIdx.x;
+            __syncthreads();
+            out[threadIdx.x] = *own + 100 * (own - table.entries);
+        }";
+    let library = load(&Image::source(source), &Options::new());
+    assert!(!library.kernel("pointing").unwrap().needs_fibers());
+    let out = run::<i32>(&library, "pointing", one_block(3), 3, &[by_value(&[5, 6, 7, 8])]);
+    assert_eq!(out, [5, 106, 207]);
+}

@@ -9,9 +9,23 @@ use std::ops::Range;
 
 use super::Kernel;
 use super::statements::{Form, Statement};
-use super::variables::{self, Declarator, Reading, Types, Varies, changes};
+use super::types::Types;
+use super::variables::{self, BLOCK_VALUES, Declarator, Reading, Varies, changes};
 use crate::lex::{self, Token, at};
 use crate::scan::syntax::{before_value, declared_name, split};
+
+/// Words that would mean something else in a region, which is a function with constant variables.
+const DISPLACED: &[&str] = &[
+    "decltype",
+    "__decltype",
+    "__typeof",
+    "__typeof__",
+    "alloca",
+    "__builtin_alloca",
+    "__func__",
+    "__FUNCTION__",
+    "__PRETTY_FUNCTION__",
+];
 
 /// The new body, and the part of `source` that it replaces.
 pub(super) fn body(
@@ -20,7 +34,7 @@ pub(super) fn body(
     types: &Types<'_>,
 ) -> Option<(Range<usize>, String)> {
     let Form::Block(statements) = Statement::read(kernel.body, 0)?.form else { return None };
-    if kernel.body.iter().any(|token| token.is("decltype") || token.is("__typeof__")) {
+    if kernel.body.iter().any(|token| DISPLACED.contains(&&*token.text)) {
         return None;
     }
     let (open, close) = (kernel.body.first()?, kernel.body.last()?);
@@ -45,14 +59,30 @@ pub(super) fn body(
 
 /// Where a variable is kept.
 enum Home {
-    /// Outside the regions. They take a constant copy of one that is not declared constant.
-    Block { copied: bool },
+    /// Outside the regions, which take it as this says.
+    Block(Taken),
     /// Outside the regions, and not a value to rely on: shared memory, for one.
     Memory,
     /// Nowhere: each region repeats this declaration.
     Repeated(String),
     /// In the copies with this number.
     Stored(usize),
+}
+
+/// How regions take a variable of the block, so that they can't change it.
+enum Taken {
+    /// It is declared constant.
+    AsItIs,
+    Copied,
+    /// A pointer into it may outlive the region.
+    AsConstant,
+}
+
+impl Home {
+    /// For a variable of the block that is not declared constant.
+    fn variable(is_plain: bool) -> Self {
+        Self::Block(if is_plain { Taken::Copied } else { Taken::AsConstant })
+    }
 }
 
 struct Writer<'a> {
@@ -86,14 +116,24 @@ impl<'a> Writer<'a> {
     }
 
     /// A name that hides another would change the meaning of a repeated declaration.
+    fn is_new(&self, name: &str) -> bool {
+        let is_built_in = name == "threadIdx" || BLOCK_VALUES.contains(&name);
+        !is_built_in && !self.types.contains(name) && self.scope.iter().all(|known| known.0 != name)
+    }
+
     fn declare(&mut self, name: &'a str, home: Home) -> Option<()> {
-        self.scope.iter().all(|known| known.0 != name).then(|| self.scope.push((name, home)))
+        self.is_new(name).then(|| self.scope.push((name, home)))
+    }
+
+    /// Passes on whether a variable's type is plain, unless its values may run code.
+    fn inert(&self, is_plain: bool) -> Option<bool> {
+        self.types.is_inert(is_plain).then_some(is_plain)
     }
 
     fn varies(&self, tokens: &[Token]) -> Varies {
         variables::varies(tokens, &self.types, |name| {
             self.scope.iter().find(|known| known.0 == name).map(|(_, home)| match home {
-                Home::Block { .. } => Varies::Block,
+                Home::Block(_) => Varies::Block,
                 Home::Repeated(_) => Varies::Thread,
                 Home::Memory | Home::Stored(_) => Varies::Time,
             })
@@ -108,10 +148,13 @@ impl<'a> Writer<'a> {
         let (mut copies, mut declarations) = (String::new(), String::new());
         for (name, home) in &self.scope {
             match home {
-                Home::Block { copied: true } => copies.extend([", ", name]),
+                Home::Block(Taken::Copied) => copies.extend([", ", name]),
+                Home::Block(Taken::AsConstant) => {
+                    _ = write!(copies, ", &{name} = static_cast<const decltype({name})&>({name})");
+                }
                 Home::Repeated(declaration) => declarations += declaration,
                 Home::Stored(number) => declarations += &reference(name, *number),
-                Home::Block { copied: false } | Home::Memory => {}
+                Home::Block(Taken::AsItIs) | Home::Memory => {}
             }
         }
         _ = write!(
@@ -137,12 +180,15 @@ impl<'a> Writer<'a> {
     fn parameters(&mut self, kernel: &Kernel<'a>) -> Option<()> {
         for (tokens, name) in named(&kernel.template_parameters) {
             match at(tokens, 0) {
-                "typename" | "class" => _ = self.types.insert(name),
-                _ => self.declare(name, Home::Block { copied: false })?,
+                "typename" | "class" => self.types.insert(name, false),
+                _ => {
+                    self.inert(self.types.is_plain(tokens, name))?;
+                    self.declare(name, Home::Block(Taken::AsItIs))?;
+                }
             }
         }
-        for (_, name) in named(&kernel.parameters) {
-            let mut home = Home::Block { copied: true };
+        for (tokens, name) in named(&kernel.parameters) {
+            let mut home = Home::variable(self.inert(self.types.is_plain(tokens, name))?);
             if changes(kernel.body, name) {
                 let number = self.copies(&format!("decltype({name})"));
                 _ = write!(self.text, " __se_copies{number}.fill({name});");
@@ -205,10 +251,11 @@ impl<'a> Writer<'a> {
             Form::For(head, body) => {
                 let outer = self.scope.len();
                 let start = head.split(|token| token.is(";")).next()?;
-                if let Reading::Declaration(_, counters) = variables::read(start, &self.types)? {
+                if let Reading::Declaration(kind, counters) = variables::read(start, &self.types)? {
                     for counter in counters {
                         counter.scalar_value().filter(|_| !changes(body.tokens, counter.name()))?;
-                        self.declare(counter.name(), Home::Block { copied: true })?;
+                        let is_plain = self.inert(counter.is_plain(kind, &self.types))?;
+                        self.declare(counter.name(), Home::variable(is_plain))?;
                     }
                 }
                 (self.varies(head) == Varies::Block).then_some(())?;
@@ -226,13 +273,14 @@ impl<'a> Writer<'a> {
         if variables::is_shared(statement) {
             self.close_region();
             self.copy(statement);
-            if let Some(name) = variables::aliased_type(statement) {
-                self.types.insert(name);
+            if let Some((name, is_plain)) = self.types.alias(statement) {
+                self.is_new(name).then(|| self.types.insert(name, is_plain))?;
             } else if at(tokens, 0) != "static_assert" {
                 let is_constant = tokens.iter().any(|token| token.is("constexpr"));
                 for name in split(tokens).into_iter().filter_map(declared_name) {
-                    let home =
-                        if is_constant { Home::Block { copied: false } } else { Home::Memory };
+                    let is_value =
+                        is_constant && self.types.is_inert(self.types.is_plain(tokens, name));
+                    let home = if is_value { Home::Block(Taken::AsItIs) } else { Home::Memory };
                     self.declare(name, home)?;
                 }
             }
@@ -260,7 +308,10 @@ impl<'a> Writer<'a> {
     ) -> Option<()> {
         let name = declarator.name();
         let value = declarator.scalar_value().filter(|_| !changes(rest, name));
-        let varies = value.map_or(Varies::Time, |value| self.varies(value));
+        let is_plain = self.inert(declarator.is_plain(specifiers, &self.types))?;
+        // A pointer into a struct would not outlive the region that repeats it.
+        let varies = value.map(|value| self.varies(value));
+        let varies = varies.filter(|&it| is_plain || it == Varies::Block).unwrap_or(Varies::Time);
         if varies == Varies::Block {
             self.close_region()
         } else {
@@ -281,7 +332,7 @@ impl<'a> Writer<'a> {
             self.skip(declarator.tokens);
             self.text.extend([" ", &declaration]);
             match varies {
-                Varies::Block => Home::Block { copied: false },
+                Varies::Block => Home::Block(Taken::AsItIs),
                 _ => Home::Repeated(declaration),
             }
         };

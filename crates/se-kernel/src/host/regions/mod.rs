@@ -5,42 +5,60 @@
 //! heads plainly have one value for the whole block. Any other is left as it is.
 //!
 //! This reads tokens and knows no types, so the compiler checks what it assumes: a variable taken
-//! to be unchanging is made `const`. If the result does not compile, the original is used. Every
-//! token stays on its line.
+//! to be unchanging is made `const`. If the result does not compile, the original is used. What the
+//! compiler can't check is assumed only of expressions with no call, named or not. Every token
+//! stays on its line.
 
 mod emit;
 mod statements;
+mod types;
 mod variables;
 
 use std::collections::HashSet;
 use std::ops::Range;
 
 use crate::lex::{self, Token, at};
-use crate::scan::syntax::{self, angle_end, find, group_end, split, without_attributes};
+use crate::scan::syntax::{
+    self, angle_end, declared_name, find, group_end, split, without_attributes,
+};
+use types::Types;
+use variables::is_called;
 
 /// How the names begin of the prelude's functions that wait for other threads.
 const WAITS: &[&str] =
     &["__sync", "__shfl", "__ballot", "__any", "__all", "__activemask", "__match", "__reduce"];
 
 /// `source`, which has been preprocessed, with the kernels rewritten that qualify, if any does.
-pub(super) fn rewrite(source: &str) -> Option<String> {
+/// `instances` are those of its templates.
+pub(super) fn rewrite(source: &str, instances: &[String]) -> Option<String> {
     if !source.contains("__syncthreads") {
         return None;
     }
     let code = lex::lines(source).into_iter().filter(|line| !line[0].is("#"));
     let tokens: Vec<_> = code.flatten().collect();
     let mut kernels = Vec::new();
-    let (mut others, mut types) = (Vec::new(), HashSet::from(["size_t", "ptrdiff_t"]));
+    let (mut others, mut types) = (Vec::new(), Types::new(&tokens));
     for range in declarations(&tokens) {
         let declaration = &tokens[range.clone()];
         if find(declaration, &["__global__"]).is_some() {
             kernels.push(range);
         } else {
-            types.extend(variables::aliased_type(declaration));
+            if let Some((name, is_plain)) = types.alias(declaration) {
+                types.insert(name, is_plain);
+            }
+            let function = function_name(declaration);
+            let name = function.as_ref().map(|name| &*name.text).or(declared_name(declaration));
+            types.has_own_extremes |= matches!(name, Some("min" | "max"));
             others.push(declaration);
         }
     }
     let waiting = waiting_functions(&others)?;
+    // One that is handed on as a value may be called by any name.
+    let is_handed_on = |at: usize| waiting.contains(&*tokens[at].text) && !is_called(&tokens, at);
+    let mut arguments = instances.iter().flat_map(|instance| lex::tokens(instance));
+    if (0..tokens.len()).any(is_handed_on) || arguments.any(|token| waits(&token, &waiting)) {
+        return None;
+    }
 
     let (mut text, mut copied) = (String::new(), 0);
     for range in kernels {

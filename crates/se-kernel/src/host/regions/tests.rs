@@ -1,6 +1,10 @@
 //! Which kernels qualify. `tests/host/regions.rs` checks what they compute.
 
-use super::{WAITS, rewrite};
+use super::WAITS;
+
+fn rewrite(source: &str) -> Option<String> {
+    super::rewrite(source, &[])
+}
 
 fn kernel(body: &str) -> String {
     format!("__global__ void k(int* x, int n) {{ {body} }}")
@@ -12,6 +16,7 @@ fn barriers_that_the_whole_block_reaches_become_loops() {
         "x[threadIdx.x] = 1; __syncthreads(); x[0] = 2;",
         "for (int s = blockDim.x / 2; s > 0; s >>= 1) { x[s] = 1; __syncthreads(); }",
         "int turns = (n + 3) * 2; for (int i = 0; i < turns; ++i) __syncthreads();",
+        "int m = (int)(min(n, 4)); if (n) ++x[0]; if ((m)) __syncthreads();",
         "if (n > 2) __syncthreads(); else { x[0] = 1; }",
         "for (int i = 0; i < n; ++i) { for (;;) break; switch (n) { case 1: break; } __syncthreads(); }",
     ] {
@@ -39,6 +44,14 @@ fn any_other_wait_is_left_to_fibers() {
         "auto y = x[0]; __syncthreads();",
         "int& y = x[0]; __syncthreads();",
         "{ int n = 2; __syncthreads(); }",
+        "int m = 0; for (; (n)-- > 0;) __syncthreads();",
+        "int m = 0; for (; --(m ? m : n) > 0;) __syncthreads();",
+        "f((float&)n); if (n) __syncthreads();",
+        "f(const_cast<int&>(n)); if (n) __syncthreads();",
+        "if (*(volatile size_t*)x) __syncthreads();",
+        "if ((volatile size_t)*x) __syncthreads();",
+        "int t = threadIdx.x / warpSize; int warpSize = 4; __syncthreads();",
+        "char* p = (char*)__builtin_alloca(n); __syncthreads();",
     ] {
         assert_eq!(rewrite(&kernel(body)), None, "{body}");
     }
@@ -49,6 +62,39 @@ fn any_other_wait_is_left_to_fibers() {
         assert_eq!(rewrite(&format!("{before} {calling}")), None, "{before}");
     }
     assert!(rewrite(&format!("void unused() {{ __syncwarp(); }} {calling}")).is_some());
+}
+
+#[test]
+fn a_call_by_any_name_or_by_none_is_not_one_value_for_the_block() {
+    let with = |before: &str, condition: &str| {
+        rewrite(&format!("{before} __global__ void k(S s) {{ if ({condition}) __syncthreads(); }}"))
+    };
+    let functor = "struct S { int n; int operator()(int) const { return threadIdx.x; } };";
+    assert!(with(functor, "max(s.n, 1) < 3").is_some());
+    for call in ["s(1)", "(s)(1)", "s.max(1)", "s.get<0>()", "s.s()"] {
+        assert_eq!(with(functor, call), None, "{call}");
+    }
+    for before in [
+        "struct S { operator int() const; };",
+        "struct alignas(8) S { S(int); };",
+        "struct S { int n = threadIdx.x; };",
+        "struct S { unsigned n{threadIdx.x}; };",
+        "struct S { mutable int n; };",
+        "int max(const int*, int);",
+    ] {
+        assert_eq!(with(before, "max(s.n, 1)"), None, "{before}");
+        let plain = kernel("for (size_t i = 0; i < n; ++i) __syncthreads();");
+        assert!(rewrite(&format!("{before} {plain}")).is_some(), "{before}");
+    }
+}
+
+#[test]
+fn a_function_that_waits_is_not_followed_through_a_pointer() {
+    let (waits, calling) = ("void f() { __syncwarp(); }", kernel("F(); __syncthreads();"));
+    let source = format!("{waits} template <void (*F)()> {calling}");
+    assert!(super::rewrite(&source, &["k<g>".into()]).is_some());
+    assert_eq!(super::rewrite(&source, &["k<f>".into()]), None);
+    assert_eq!(rewrite(&format!("{waits} template <void (*F)() = f> {calling}")), None);
 }
 
 #[test]

@@ -1,9 +1,8 @@
 //! What tokens tell about variables: their declarations, their changes, and what they depend on.
 
-use std::collections::HashSet;
-
+use super::types::Types;
 use crate::lex::{self, Token, at};
-use crate::scan::syntax::{angle_end, declared_name, find, split};
+use crate::scan::syntax::{angle_end, find, split};
 use crate::scan::types::is_keyword;
 
 /// Words that make a declaration the block's, not each thread's.
@@ -21,20 +20,8 @@ const OPAQUE_WORDS: &[&str] = &[
     "__attribute__",
 ];
 const CONTROL_WORDS: &[&str] = &["if", "for", "while", "do", "switch", "return", "asm", "__asm__"];
-const BLOCK_VALUES: &[&str] =
-    &["blockIdx", "blockDim", "gridDim", "warpSize", "true", "false", "sizeof", "min", "max"];
-
-/// The names that are known to be types.
-pub(super) type Types<'a> = HashSet<&'a str>;
-
-/// The name that a `typedef` or `using` declaration gives.
-pub(super) fn aliased_type(tokens: &[Token]) -> Option<&str> {
-    match (at(tokens, 0), at(tokens, 2)) {
-        ("typedef", _) => declared_name(tokens),
-        ("using", "=") => Some(at(tokens, 1)),
-        _ => None,
-    }
-}
+pub(super) const BLOCK_VALUES: &[&str] =
+    &["blockIdx", "blockDim", "gridDim", "warpSize", "true", "false", "sizeof"];
 
 /// Whether a statement declares something that all threads have in common.
 pub(super) fn is_shared(statement: &[Token]) -> bool {
@@ -80,6 +67,10 @@ impl<'a> Declarator<'a> {
         let (stars, rest) = self.tokens.split_at(self.name);
         let word = if self.is_const(specifiers) { "" } else { "const" };
         format!("{} {} {word} {};", lex::spell(specifiers), lex::spell(stars), lex::spell(rest))
+    }
+
+    pub(super) fn is_plain(&self, specifiers: &[Token], types: &Types<'_>) -> bool {
+        types.is_plain(&[specifiers, &self.tokens[..self.name]].concat(), "")
     }
 
     pub(super) fn type_name(&self, specifiers: &[Token]) -> String {
@@ -144,28 +135,59 @@ fn specifiers_end(tokens: &[Token]) -> usize {
     index
 }
 
-/// Whether `tokens` seem to assign to the variable, or to take its address.
+/// Whether `tokens` seem to assign to the variable, to take its address, or to cast its constancy
+/// away.
 pub(super) fn changes(tokens: &[Token], name: &str) -> bool {
-    let before = |index: usize, by| index.checked_sub(by).map_or("", |index| at(tokens, index));
-    let is_step = |a, b| matches!((a, b), ("+", "+") | ("-", "-"));
     let mut mentions = (0..tokens.len()).filter(|&index| tokens[index].is(name));
     mentions.any(|index| {
-        let mut end = index + 1;
-        while at(tokens, end) == "." {
-            end += 2;
-        }
-        let (next, then) = (at(tokens, end), at(tokens, end + 1));
-        if matches!(before(index, 1), "." | "->" | "::") || matches!(next, "[" | "->") {
+        if matches!(before(tokens, index, 1), "." | "->" | "::") {
             return false;
         }
-        let operators = ["+", "-", "*", "/", "%", "&", "|", "^", "<<"];
-        let is_assigned =
-            next == "=" || operators.contains(&next) && then == "=" || (next, then) == (">", ">=");
-        is_assigned && before(index, 1) != "*"
-            || is_step(next, then)
-            || is_step(before(index, 2), before(index, 1))
-            || before(index, 1) == "&" && !ends_operand(&tokens[..index - 1])
+        // The operand: the name with its members, and the parentheses around those.
+        let (mut start, mut end, mut has_member) = (index, index + 1, false);
+        loop {
+            let follows_name = start >= 2 && tokens[start - 2].is_name();
+            match (before(tokens, start, 1), at(tokens, end)) {
+                (_, ".") => (end, has_member) = (end + 2, true),
+                ("(", ")") if !follows_name => (start, end) = (start - 1, end + 1),
+                _ => break,
+            }
+        }
+        let lead = [3, 2, 1].map(|by| before(tokens, start, by));
+        let to_reference = matches!(lead, [_, "&" | "&&", ")" | ">"]);
+        // A member may be an array, which is a part of the variable.
+        if has_member && (to_reference || matches!(lead, [_, "*", ")" | ">"] | ["*", ")", "&"])) {
+            return true;
+        } else if matches!(at(tokens, end), "[" | "->") {
+            return false;
+        }
+        to_reference
+            || is_assignment(tokens, end) && lead[2] != "*"
+            || is_step(tokens, end)
+            || start >= 2 && is_step(tokens, start - 2)
+            || lead[2] == "&" && !ends_operand(&tokens[..start - 1])
     })
+}
+
+fn before(tokens: &[Token], index: usize, by: usize) -> &str {
+    index.checked_sub(by).map_or("", |index| at(tokens, index))
+}
+
+fn is_assignment(tokens: &[Token], index: usize) -> bool {
+    let operators = ["+", "-", "*", "/", "%", "&", "|", "^", "<<"];
+    let (first, then) = (at(tokens, index), at(tokens, index + 1));
+    first == "=" || operators.contains(&first) && then == "=" || (first, then) == (">", ">=")
+}
+
+fn is_step(tokens: &[Token], index: usize) -> bool {
+    matches!((at(tokens, index), at(tokens, index + 1)), ("+", "+") | ("-", "-"))
+}
+
+/// Whether the name at `index` is followed by arguments, perhaps after a template's.
+pub(super) fn is_called(tokens: &[Token], index: usize) -> bool {
+    let is_template = at(tokens, index + 1) == "<";
+    let end = if is_template { angle_end(tokens, index + 1) } else { Some(index + 1) };
+    end.is_some_and(|end| at(tokens, end) == "(")
 }
 
 /// Whether an operator after `tokens` surely has a left operand. One after a cast has none.
@@ -176,7 +198,7 @@ fn ends_operand(tokens: &[Token]) -> bool {
     match tokens {
         // One name in parentheses may be a type's, but not a member's or an operator's operand.
         [.., open, name, close] if close.is(")") && name.is_name() => {
-            is_value(name) && !matches!(&*open.text, "(" | "const" | "::")
+            is_value(name) && !matches!(&*open.text, "(" | "::") && !is_keyword(&open.text)
         }
         [.., last, close] if close.is(")") => is_value(last) || last.is(")"),
         [.., last] => is_value(last) || last.is("]"),
@@ -199,18 +221,29 @@ pub(super) fn varies(
     types: &Types<'_>,
     known: impl Fn(&str) -> Option<Varies>,
 ) -> Varies {
+    let ends_cast = |close: usize| {
+        let last = before(tokens, close, 1);
+        last == "*" || is_keyword(last) || types.contains(last)
+    };
     let of = |(index, token): (usize, &Token)| match &*token.text {
         "[" | "->" | "{" | "::" => Varies::Time,
         "*" if at(tokens, index + 1) != ")" && !ends_operand(&tokens[..index]) => Varies::Time,
+        // What is in parentheses may be called or changed, and need not be just a name.
+        ")" if at(tokens, index + 1) == "(" && !ends_cast(index) => Varies::Time,
+        ")" if is_assignment(tokens, index + 1) || is_step(tokens, index + 1) => Varies::Time,
+        "(" if index >= 2 && is_step(tokens, index - 2) => Varies::Time,
         _ if !token.is_name() => Varies::Block,
-        _ if index > 0 && tokens[index - 1].is(".") && at(tokens, index + 1) != "(" => {
-            Varies::Block
-        }
+        _ if before(tokens, index, 1) == "." && is_called(tokens, index) => Varies::Time,
+        _ if before(tokens, index, 1) == "." => Varies::Block,
         "threadIdx" => Varies::Thread,
-        name => known(name).unwrap_or_else(|| {
-            let is_fixed = is_keyword(name) || types.contains(name) || BLOCK_VALUES.contains(&name);
-            if is_fixed { Varies::Block } else { Varies::Time }
-        }),
+        name => match known(name) {
+            Some(_) if at(tokens, index + 1) == "(" => Varies::Time,
+            Some(varies) => varies,
+            None if matches!(name, "min" | "max") && !types.has_own_extremes => Varies::Block,
+            None if is_keyword(name) || BLOCK_VALUES.contains(&name) => Varies::Block,
+            None if types.names_inert(name) => Varies::Block,
+            None => Varies::Time,
+        },
     };
     tokens.iter().enumerate().map(of).max().unwrap_or(Varies::Block)
 }
