@@ -1,7 +1,5 @@
 //! Kernels that a build script compiles, so that the program needs no compiler where it runs.
 
-#![forbid(unsafe_code)]
-
 use se_core::{ModuleSpec, kernel};
 
 /// The module of `kernels/scale.cu`, in every form that the build could make, and as source.

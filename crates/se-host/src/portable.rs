@@ -10,7 +10,7 @@ use se_core::backend::{KernelBackend, ModuleBackend, RawArgs};
 use se_core::check::Scope;
 use se_core::kernel::{Format, Image};
 use se_core::memory::DevicePtr;
-use se_core::{LaunchConfig, ModuleSpec, Result};
+use se_core::{Error, ErrorKind, LaunchConfig, ModuleSpec, Result};
 use se_cpu::{Isa, pool};
 use se_kernel::host::{self, Kernel, Library, Options, Symbol};
 use smallvec::SmallVec;
@@ -48,10 +48,14 @@ pub(crate) fn load(spec: &ModuleSpec, checks: bool) -> Result<Box<dyn ModuleBack
 fn load_image(image: &Image, checks: bool) -> Result<Library> {
     let compiled = match image.format() {
         Format::PortableSource => host::compile(image, &options()?.with_checks(checks))?,
-        _ => image.clone(),
+        _ if image.is_trusted() => image.clone(),
+        _ => {
+            let message = "loading a host library may run its code, and this one is not trusted";
+            return Err(Error::new(ErrorKind::FailedPrecondition, message)
+                .with_help("if se-kernel made it, say so with the unsafe `Image::trusted`"));
+        }
     };
-    // SAFETY: it was compiled for this CPU, or ahead of time for any. None of its code runs until
-    // a launch, which is unsafe.
+    // SAFETY: it was just compiled for this CPU, or else that was promised to `trusted`.
     unsafe { Library::load(compiled.bytes()) }
 }
 

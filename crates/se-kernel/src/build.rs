@@ -13,7 +13,8 @@
 //! ```
 //!
 //! That leaves an expression of type `ModuleSpec` in `$OUT_DIR/kernels.rs`, for `include!`. It needs
-//! the `kernel` module of `stream_executor` or `se_core` in scope.
+//! the `kernel` module of `stream_executor` or `se_core` in scope. With a host library, it
+//! has an `unsafe` block that [vouches](Image::trusted) for that.
 
 use std::fmt::Write;
 use std::path::{Path, PathBuf};
@@ -176,6 +177,10 @@ fn expression(image: &Image, path: &Path) -> String {
     code.extend(
         image.aliases().map(|(name, mangled)| format!(".with_alias({name:?}, {mangled:?})")),
     );
+    if format == Format::HostLibrary {
+        let why = "// SAFETY: the build script compiled it for this target.";
+        return format!("\n        {why}\n        unsafe {{ {code}.trusted() }}\n    ");
+    }
     code
 }
 

@@ -73,7 +73,8 @@ impl Program {
     /// # Safety
     ///
     /// With any arguments that the executable is run on, each of those has no data race, reads
-    /// only its operands, and writes only those that it declares as written.
+    /// only its operands, and writes only those that it declares as written. Each host library
+    /// among its kernels' forms can be [trusted](se_core::kernel::Image::trusted).
     pub unsafe fn initialize_unchecked(
         &self,
         executor: &Executor,

@@ -26,7 +26,8 @@ pub enum Format {
     OpenClC,
     /// A SPIR-V module.
     SpirV,
-    /// Portable source that a build script compiled for the host.
+    /// Portable source that a build script compiled for the host. It is loaded only if it is
+    /// [trusted](Image::trusted).
     HostLibrary,
 }
 
@@ -72,6 +73,7 @@ struct Details {
     options: Vec<String>,
     instances: BTreeSet<String>,
     aliases: BTreeMap<String, String>,
+    is_trusted: bool,
 }
 
 impl Image {
@@ -131,6 +133,23 @@ impl Image {
     #[must_use]
     pub fn with_alias(self, name: impl Into<String>, mangled: impl Into<String>) -> Self {
         self.with(|details| details.aliases.insert(name.into(), mangled.into()))
+    }
+
+    /// Lets a [host library](Format::HostLibrary) be loaded. That is native code, which the
+    /// system's loader may run. The code that a build script generates does this for its own.
+    ///
+    /// # Safety
+    ///
+    /// If it is a host library, `se-kernel` made it with a compiler for this machine. It may since
+    /// have been damaged, or be of another version, but it has not been forged.
+    #[must_use]
+    pub unsafe fn trusted(self) -> Self {
+        self.with(|details| details.is_trusted = true)
+    }
+
+    /// Whether it is [trusted](Self::trusted).
+    pub fn is_trusted(&self) -> bool {
+        self.details.is_trusted
     }
 
     fn with<T>(mut self, change: impl FnOnce(&mut Details) -> T) -> Self {

@@ -44,7 +44,9 @@ fn a_rust_form_is_preferred_to_source() {
 
 #[test]
 fn source_stands_in_for_a_library_that_does_not_load() {
-    let spec = ModuleSpec::new().with_image(Image::new(Format::HostLibrary, "stale"));
+    // SAFETY: it is damaged, and not forged.
+    let stale = unsafe { Image::new(Format::HostLibrary, "stale").trusted() };
+    let spec = ModuleSpec::new().with_image(stale);
     assert_eq!(Bench::load(&spec).err().unwrap().kind(), ErrorKind::InvalidArgument);
     assert_runs(&Bench::load(&spec.with_image(source())).unwrap());
 }
@@ -68,7 +70,8 @@ fn without_a_compiler_source_is_unavailable_and_a_prebuilt_library_runs() {
         assert_eq!(error.kind(), ErrorKind::Unavailable);
         assert!(error.to_string().contains("install g++"), "{error}");
 
-        let prebuilt = Image::from_file(Format::HostLibrary, library).unwrap();
+        // SAFETY: the parent process compiled it.
+        let prebuilt = unsafe { Image::from_file(Format::HostLibrary, library).unwrap().trusted() };
         let bench = Bench::load(&spec.with_image(prebuilt)).unwrap();
         assert_eq!(bench.module.executor().compiler().unwrap_err().kind(), ErrorKind::Unavailable);
         return assert_runs(&bench);

@@ -1,6 +1,7 @@
 //! Launching a kernel.
 
-use se_core::{Args, KernelSpec, LaunchConfig, Pod, Result};
+use se_core::kernel::Format;
+use se_core::{Args, KernelSpec, LaunchConfig, ModuleSpec, Pod, Result};
 
 use crate::{Access, Action, Kind, Operand, Region, Setup};
 
@@ -99,7 +100,9 @@ impl Kind for Kernel {
         if self.carries_code() {
             setup.require_trust(&format!("the kernel {:?}", self.spec.name()))?;
         }
-        let kernel = setup.executor().load_kernel(&self.spec)?;
+        // SAFETY: one with an image carries code, so this was promised to `initialize_unchecked`.
+        let module = setup.executor().load_module(&unsafe { trusted(self.spec.module()) })?;
+        let kernel = module.kernel(self.spec.name())?;
         let (config, arguments, is_trusted) =
             (self.config, self.arguments.clone(), self.carries_code());
         Ok(Action::new(move |stream, views| {
@@ -120,4 +123,16 @@ impl Kind for Kernel {
             }
         }))
     }
+}
+
+/// # Safety
+///
+/// As for [`Image::trusted`](se_core::kernel::Image::trusted), of each image.
+unsafe fn trusted(module: &ModuleSpec) -> ModuleSpec {
+    let rust = module.rust().cloned().into_iter().fold(ModuleSpec::new(), ModuleSpec::with_rust);
+    module.images().iter().cloned().fold(rust, |module, image| match image.format() {
+        // SAFETY: promised by the caller.
+        Format::HostLibrary => module.with_image(unsafe { image.trusted() }),
+        _ => module.with_image(image),
+    })
 }
