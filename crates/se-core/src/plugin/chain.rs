@@ -5,20 +5,21 @@ use std::fmt;
 use std::hash::Hash;
 use std::sync::{Arc, OnceLock};
 
-use super::PluginInfo;
 use super::plans::PlanCache;
 use super::registry::Factory;
+use super::{PluginInfo, origins};
 use crate::sync::Mutex;
-use crate::{Error, ErrorKind, Executor, Result, trace};
+use crate::{DeviceId, Error, ErrorKind, Executor, Result, trace};
 
 struct Link<P: ?Sized> {
     factory: Arc<Factory<P>>,
+    device: DeviceId,
     /// The plugin, or why it will never be had.
     made: OnceLock<Result<Arc<P>>>,
     making: Mutex<()>,
 }
 
-impl<P: ?Sized> Link<P> {
+impl<P: ?Sized + Send + Sync + 'static> Link<P> {
     /// The outer error is one that a later try may not meet, such as a lack of memory.
     #[inline]
     fn get(&self, executor: &Executor) -> Result<&Result<Arc<P>>> {
@@ -29,7 +30,12 @@ impl<P: ?Sized> Link<P> {
         if let Some(made) = self.made.get() {
             return Ok(made);
         }
-        match trace::unreported(|| (self.factory.make)(executor)) {
+        if *executor.id() != self.device {
+            let message = format!("the chain is that of {}, not of {}", self.device, executor.id());
+            return Err(Error::invalid(message).with_help("ask the registry for this executor's"));
+        }
+        let made = trace::unreported(|| (self.factory.make)(executor));
+        match made.and_then(|plugin| origins::claim(plugin, &self.factory, &self.device)) {
             Err(e) if !matches!(e.kind(), ErrorKind::Unsupported | ErrorKind::Unavailable) => {
                 Err(e)
             }
@@ -45,7 +51,7 @@ pub struct PluginChain<P: ?Sized> {
     plans: PlanCache,
 }
 
-impl<P: ?Sized> PluginChain<P> {
+impl<P: ?Sized + Send + Sync + 'static> PluginChain<P> {
     /// The plugins, in order.
     pub fn plugins(&self) -> impl Iterator<Item = PluginInfo> {
         self.links.iter().map(|link| link.factory.info)
@@ -114,7 +120,7 @@ impl<P: ?Sized> PluginChain<P> {
 
 impl<P: ?Sized> fmt::Debug for PluginChain<P> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_list().entries(self.plugins()).finish()
+        f.debug_list().entries(self.links.iter().map(|link| link.factory.info)).finish()
     }
 }
 
@@ -135,6 +141,7 @@ impl PluginCache {
     /// The chain for a registry. When that has grown, the plugins already made carry over.
     pub(super) fn get<P: ?Sized + Send + Sync + 'static>(
         &self,
+        device: &DeviceId,
         key: usize,
         library: &'static str,
         generation: usize,
@@ -151,7 +158,8 @@ impl PluginCache {
         let link = |factory: Arc<Factory<P>>| {
             let mut old = old.iter().flat_map(|chain| &chain.links);
             old.find(|link| Arc::ptr_eq(&link.factory, &factory)).cloned().unwrap_or_else(|| {
-                Arc::new(Link { factory, made: OnceLock::new(), making: Mutex::default() })
+                let (device, made, making) = (device.clone(), OnceLock::new(), Mutex::default());
+                Arc::new(Link { factory, device, made, making })
             })
         };
         let chain = Arc::new(PluginChain {

@@ -6,7 +6,9 @@
 //! hands it to the next; any other error ends the call.
 
 mod chain;
+#[doc(hidden)]
 pub mod operand;
+mod origins;
 mod plans;
 mod registry;
 pub mod tuning;

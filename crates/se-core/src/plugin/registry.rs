@@ -70,7 +70,8 @@ impl<P: ?Sized + Send + Sync + 'static> PluginRegistry<P> {
     ///
     /// An executor calls `make` when it first needs the plugin. [`Unsupported`](ErrorKind::Unsupported)
     /// or [`Unavailable`](ErrorKind::Unavailable) passes the plugin over for good. A plugin may keep
-    /// buffers and kernels, but an executor or a stream would keep its device open for ever.
+    /// buffers and kernels, but an executor or a stream would keep its device open for ever. One
+    /// that another factory made for another device is refused.
     pub fn register(
         &self,
         info: PluginInfo,
@@ -95,7 +96,10 @@ impl<P: ?Sized + Send + Sync + 'static> PluginRegistry<P> {
     pub fn chain(&'static self, executor: &Executor) -> Result<Arc<PluginChain<P>>> {
         let generation = self.generation.load(Ordering::Acquire);
         let key = std::ptr::from_ref(self).addr();
-        executor.0.plugins.get(key, self.library, generation, || self.choose(executor))
+        executor
+            .0
+            .plugins
+            .get(executor.id(), key, self.library, generation, || self.choose(executor))
     }
 
     fn choose(&self, executor: &Executor) -> Result<Vec<Arc<Factory<P>>>> {
