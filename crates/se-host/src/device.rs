@@ -23,8 +23,10 @@ pub(crate) fn allocate(bytes: usize) -> Result<DevicePtr> {
     let ptr = if bytes >= os::MAP_FROM {
         os::map(bytes)
     } else {
+        // Like mapped memory it is initialized, whatever becomes of the work that should write it.
         // SAFETY: the size is not zero.
-        layout(bytes).map_or(std::ptr::null_mut(), |layout| unsafe { std::alloc::alloc(layout) })
+        let zeroed = |layout| unsafe { std::alloc::alloc_zeroed(layout) };
+        layout(bytes).map_or(std::ptr::null_mut(), zeroed)
     };
     if ptr.is_null() {
         return Err(Error::new(

@@ -67,7 +67,8 @@ pub trait Kind: Any + fmt::Debug + Send + Sync {
 
 type Enqueue = dyn Fn(&Stream, &Views<'_>) -> Result<()> + Send + Sync;
 
-/// A thunk that is ready for one device.
+/// A thunk that is ready for one device. A kind may hand on another's, so one with `unsafe` in it
+/// checks the [`Views`] that it is given.
 pub struct Action(pub(crate) Box<Enqueue>);
 
 impl Action {

@@ -3,13 +3,14 @@
 use std::collections::HashMap;
 use std::ops::Range;
 use std::sync::Arc;
+use std::thread::{self, ThreadId};
 
 use super::node::{Node, Recorded, Target, Touched, Work, key};
 use super::{Hazards, footprint, placeholder};
 use crate::backend::RawArgs;
 use crate::memory::{Allocation, Holding, Source};
 use crate::order::{Access, Span};
-use crate::{Args, Error, MemorySpace, Result};
+use crate::{Args, Error, ErrorKind, MemorySpace, Result};
 
 /// How deeply cases and loops may nest. Replaying them takes a stack frame for each level.
 const MAX_DEPTH: usize = 128;
@@ -23,6 +24,8 @@ pub(super) struct Draft {
     /// Those around it, the outermost first.
     outer: Vec<Block>,
     blocks_begun: usize,
+    /// The one that opens and closes blocks.
+    thread: ThreadId,
     pub(super) label: Option<Arc<str>>,
 }
 
@@ -41,7 +44,25 @@ pub(super) struct Block {
 impl Draft {
     pub(super) fn new() -> Self {
         let (recorded, block, outer) = Default::default();
-        Self { recorded, block, outer, blocks_begun: 0, label: None }
+        Self {
+            recorded,
+            block,
+            outer,
+            blocks_begun: 0,
+            thread: thread::current().id(),
+            label: None,
+        }
+    }
+
+    /// Another thread can't tell which block its command would go to. Half of a library call could
+    /// end up in a branch that is not taken, and the rest follow addresses that were never written.
+    pub(super) fn check_thread(&self) -> Result<()> {
+        if self.outer.is_empty() || thread::current().id() == self.thread {
+            return Ok(());
+        }
+        let message = "another thread is recording a branch or a loop";
+        Err(Error::new(ErrorKind::FailedPrecondition, message)
+            .with_help("record a nested command buffer, for that thread to submit"))
     }
 
     /// The number of a target, which from now on is kept alive.

@@ -23,6 +23,8 @@ use crate::{Slice, Stream};
 ///
 /// Commands that touch the same bytes keep their order, and others may overlap. The command buffer
 /// keeps each buffer that it names alive, and owns the memory that is allocated here.
+///
+/// Other threads may record through clones of the stream, but not into a branch or a loop.
 pub struct Recorder {
     stream: Stream,
     recording: Arc<Recording>,
@@ -53,7 +55,7 @@ impl Recorder {
         executor: &Executor,
         record: impl FnOnce(&Self) -> Result<()>,
     ) -> Result<Recorded> {
-        let recording = Arc::new(Recording::new(executor.pooled_stream(Priority::Default)?));
+        let recording = Arc::new(Recording::new(executor.private_stream(Priority::Default)?));
         let stream = Stream::recording_into(recording.clone());
         let recorder = Self { stream, recording, thread: PhantomData };
         let outcome = record(&recorder);

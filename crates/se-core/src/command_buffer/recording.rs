@@ -14,7 +14,8 @@ use crate::{Args, Buffer, Error, ErrorKind, Kernel, LaunchConfig, Result, Slice,
 
 pub(crate) struct Recording {
     pub(crate) id: u64,
-    /// Allocates and fills the memory that the command buffer will own.
+    /// Allocates and fills the memory that the command buffer will own. No user gets hold of it,
+    /// not even a listener, since submissions rely on its work to succeed.
     live: Stream,
     /// `None` once it is finished.
     draft: Mutex<Option<Draft>>,
@@ -74,6 +75,7 @@ impl Recording {
         // A closure's destructor may call the library, so a refused one is dropped under no lock.
         let mut work = Some(work);
         self.write(|draft| {
+            draft.check_thread()?;
             work.take().map(|work| draft.add(work, args, Vec::new()));
             Ok(())
         })
@@ -115,7 +117,7 @@ impl Recording {
         shape: Shape,
         access: Access,
     ) -> Result<()> {
-        let kept = self.live.upload(src)?;
+        let kept = trace::unreported(|| self.live.upload(src))?;
         // SAFETY: promised by the caller.
         unsafe { self.add(Work::Copy(shape), Args::new().read(&kept).buffer(dst, access)) }
     }
@@ -136,8 +138,10 @@ impl Recording {
         if let Some(memory) = self.write(reuse)? {
             return Ok(memory);
         }
-        let memory = self.live.allocate(len, size, align, options, true)?;
-        self.live.zero(&mut Buffer::<u8>::new(memory.clone()))?;
+        let memory = trace::unreported(|| {
+            let memory = self.live.allocate(len, size, align, options, true)?;
+            self.live.zero(&mut Buffer::<u8>::new(memory.clone())).map(|()| memory)
+        })?;
         self.write(|draft| {
             draft.add_temporary(&memory);
             Ok(())
@@ -154,7 +158,7 @@ impl Recording {
         if options.cancel.is_some() || options.context.is_some() {
             return Err(Error::invalid("a child takes the options of its parent's submission"));
         }
-        self.write(|draft| draft.include(child, bindings))
+        self.write(|draft| draft.check_thread().and_then(|()| draft.include(child, bindings)))
     }
 }
 

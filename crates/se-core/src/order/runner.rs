@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{Dependency, Timeline, Wait};
+use super::{Dependency, Timeline, Wait, waiter};
 use crate::backend::{RawArgs, StreamBackend};
 use crate::command::{Callback, CommandList, Op};
 use crate::error::contain;
@@ -128,6 +128,10 @@ impl Issuer {
             }
             // SAFETY: promised by the caller.
             unsafe { self.execute(timeline, seq, &op, args) };
+            if matches!(op.untraced(), Op::Submit(_)) && !op.blocks() {
+                // Its context may have a destructor that waits, perhaps for this very command.
+                waiter::forbid_waits(|| drop(op));
+            }
             Ok(())
         });
         if let Err(error) = result {

@@ -130,17 +130,22 @@ impl Executor {
 
 impl Stream {
     fn new(executor: &Executor, lane: Lane, name: Option<String>, pooled: bool) -> Self {
+        Self::unlisted(executor, lane, name, pooled).listed()
+    }
+
+    /// A stream that [`Executor::find_stream`] does not know.
+    fn unlisted(executor: &Executor, lane: Lane, name: Option<String>, pooled: bool) -> Self {
         lane.timeline.track.set_name(name.as_deref(), "stream");
         if executor.options().strict_order() {
             lane.timeline.make_strict(pooled);
         }
         let (executor, last_dispatch) = (executor.clone(), Mutex::default());
-        let state =
-            Arc::new(StreamState { lane, executor, name, pooled, recording: None, last_dispatch });
-        let mut streams = state.executor.device().streams.lock();
-        streams.insert(state.lane.raw_handle, Arc::downgrade(&state));
-        drop(streams);
-        Self(state)
+        Self(Arc::new(StreamState { lane, executor, name, pooled, recording: None, last_dispatch }))
+    }
+
+    fn listed(self) -> Self {
+        self.device().streams.lock().insert(self.raw_handle(), Arc::downgrade(&self.0));
+        self
     }
 
     pub(crate) fn recording_into(recording: Arc<Recording>) -> Self {
@@ -206,6 +211,7 @@ impl Stream {
 
     /// Runs the body of a library call, for the library crates. The body names the plugin and the
     /// algorithm that took the call, unless there was nothing to do. Its error gets the call's name.
+    #[doc(hidden)]
     #[inline]
     pub fn dispatching(
         &self,

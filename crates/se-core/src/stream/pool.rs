@@ -48,12 +48,17 @@ impl Executor {
     /// An idle stream from the executor's pool, or a new one. It goes back when its last clone is
     /// dropped, and is lent again once its work is done, unless that failed.
     pub fn pooled_stream(&self, priority: impl Into<Priority>) -> Result<Stream> {
+        self.private_stream(priority.into()).map(Stream::listed)
+    }
+
+    /// A pooled stream that nobody else can find, and so make fail.
+    pub(crate) fn private_stream(&self, priority: Priority) -> Result<Stream> {
         self.device().doing("pooled_stream", || {
-            let priority = priority.into().resolve(&self.stream_priorities());
+            let priority = priority.resolve(&self.stream_priorities());
             let idle = self.0.idle_streams.take(priority);
             let lane = idle.map_or_else(|| Lane::open(self.device(), priority, None), Ok)?;
             lane.timeline.track.set_name(None, "pooled stream");
-            Ok(Stream::new(self, lane, None, true))
+            Ok(Stream::unlisted(self, lane, None, true))
         })
     }
 

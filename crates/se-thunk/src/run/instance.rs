@@ -15,6 +15,8 @@ use super::{Loaded, RunOptions, Schedule};
 pub(super) struct Instance {
     pub(super) variant: Variant,
     arenas: Vec<SharedView<u8>>,
+    /// After the arenas were zeroed, until that is known to have succeeded.
+    zeroed: Option<Event>,
     /// Each with its lane.
     parts: Vec<(usize, Part)>,
     /// The streams of all lanes but the first, which is the caller's.
@@ -68,7 +70,9 @@ pub(super) fn record_into(
 impl Instance {
     pub(super) fn new(loaded: &Loaded, variant: &Variant) -> Result<Self> {
         let (executor, steps) = (&loaded.executor, &loaded.program.plan().steps);
-        let arenas = arenas(loaded, &executor.pooled_stream(Priority::Default)?)?;
+        let zeroing = executor.pooled_stream(Priority::Default)?;
+        let (arenas, zeroed) = (arenas(loaded, &zeroing)?, Some(zeroing.event()?));
+        drop(zeroing);
         let options = match loaded.options.schedule {
             Schedule::Auto | Schedule::CommandBuffer => RecordOptions::new(),
             Schedule::InOrder | Schedule::Streams(_) => RecordOptions::new().without_graphs(),
@@ -102,6 +106,7 @@ impl Instance {
         Ok(Self {
             variant: variant.clone(),
             arenas,
+            zeroed,
             parts,
             sides,
             ran_on: None,
@@ -140,8 +145,12 @@ impl Instance {
             *failed = side(loaded, lane)?;
         }
         self.ran_on = Some(stream.raw_handle());
+        match &self.zeroed {
+            Some(zeroed) if !zeroed.poll()? => stream.wait_for_event(zeroed)?,
+            _ => self.zeroed = None,
+        }
         for arena in self.arenas.iter().filter(|arena| !arena.is_empty()) {
-            // SAFETY: it was zeroed on a stream that had nothing else to fail on.
+            // SAFETY: it has been zeroed, or else the stream fails before this.
             unsafe { stream.discard(arena)? };
         }
         self.sides.iter().try_for_each(|side| side.wait_for_stream(stream))?;

@@ -58,8 +58,7 @@ impl PortableRnn {
         let mut launcher = Launcher { plan: self, stream, operands };
         // No one launch writes all of it, so its old contents would otherwise still count.
         if let Some(gradients) = launcher.output(Memory::Gradients) {
-            // SAFETY: the steps write each gradient before they read it.
-            unsafe { stream.discard(gradients)? };
+            stream.zero(gradients)?;
         }
         self.schedule.run(pass, present, &mut launcher)
     }

@@ -3,6 +3,7 @@
 mod host;
 
 use se_core::kernel::Image;
+use se_core::plugin::operand;
 use se_core::{Args, Capability, DType, Error, KernelSpec, LaunchConfig, Result};
 
 use crate::{Access, Action, Kind, Operand, Region, Setup};
@@ -192,8 +193,20 @@ impl Kind for Arithmetic {
         let blocks = len.div_ceil(if is_host { HOST_BLOCK } else { THREADS }).min(65_535);
         let config = LaunchConfig::new(blocks as u32, len.clamp(1, THREADS) as u32);
         Ok(Action::new(move |stream, views| {
+            // A kind that wraps this one may have declared other operands.
+            let [_, _, from, to, a_step, b_step] = job.map(|it| it as usize);
+            let result = operand::output(stream, "the result", views.output(0)?, TYPES[to], len)?;
+            let input = |name, index, step| {
+                let len = if step == 0 { 1 } else { len };
+                let input = operand::input(stream, name, views.input(index)?, TYPES[from], len)?;
+                match step {
+                    0 => operand::check_disjoint("result", &result, &[(name, Some(input))]),
+                    _ => operand::check_same_or_disjoint("result", &result, (name, input)),
+                }
+                .map(|()| input)
+            };
             let mut args = Args::new();
-            args.value(job).read(views.input(1)?).read(views.input(b)?).write(views.output(0)?);
+            args.value(job).read(input("a", 1, a_step)?).read(input("b", b, b_step)?).write(result);
             // SAFETY: the operands are checked and aligned for the job. One thread reads each
             // element of an input that is also the result, before it writes that.
             unsafe { stream.launch(&kernel, config, &args) }
