@@ -3,7 +3,7 @@
 use super::plan::{Plan, work_per_thread};
 use super::{Activation, Matrix, stream, task};
 use crate::convert::Half;
-use crate::simd::{Number, Simd, Vectors, dispatch};
+use crate::simd::{Simd, Vectors, dispatch};
 use crate::{Config, pool, scratch};
 
 /// The type of an operand's elements.
@@ -213,12 +213,12 @@ pub(crate) unsafe fn gemm_any_with<S: Simd>(simd: S, product: &AnyGemm) {
         return;
     }
     #[cfg(target_arch = "x86_64")]
-    // SAFETY: the same contract.
-    if S::MAY_HAVE_PAIRS
-        && product.input == Format::BF16
-        && unsafe { super::pairs::multiply(product) }
-    {
-        return;
+    if S::MAY_HAVE_PAIRS && product.input == Format::BF16 {
+        // SAFETY: the same contract.
+        let is_done = unsafe { super::pairs::multiply(product) };
+        if is_done {
+            return;
+        }
     }
     // SAFETY: the same contract, with the vectors that the type calls for.
     unsafe {
