@@ -6,7 +6,7 @@ use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 use std::{env, fs};
 
-use crate::{Origin, Version};
+use crate::{Naming, Origin, Version};
 
 /// Where a vendor's installers put a library.
 ///
@@ -28,6 +28,7 @@ pub struct Environment {
     variables: HashMap<OsString, OsString>,
     root: Option<PathBuf>,
     linker: bool,
+    pub(crate) naming: Naming,
 }
 
 #[derive(Debug, PartialEq)]
@@ -39,21 +40,22 @@ pub(crate) enum Place {
     System,
 }
 
-/// The folders of an installation that may hold libraries.
-const LIBRARY_FOLDERS: [&str; 3] = ["lib64", "lib", "targets/*/lib"];
-const SITE_PACKAGES: &str = "lib/python*/site-packages";
 const ONLY: &str = "SE_LIBRARY_PATH";
 
 impl Environment {
     /// This process's. Like the dynamic linker, a set-user-ID program ignores its variables.
     pub fn current() -> Self {
-        let variables = if privileged() { HashMap::new() } else { env::vars_os().collect() };
-        Self { variables, root: Some("/".into()), linker: true }
+        let mut variables = if privileged() { HashMap::new() } else { env::vars_os().collect() };
+        if cfg!(windows) {
+            // Their names have no case there, and `PATH` is usually spelled `Path`.
+            variables = variables.into_iter().map(|(k, v)| (k.to_ascii_uppercase(), v)).collect();
+        }
+        Self { variables, root: Some("/".into()), linker: true, naming: Naming::NATIVE }
     }
 
     /// One in which nothing is found.
     pub fn empty() -> Self {
-        Self { variables: HashMap::new(), root: None, linker: false }
+        Self { variables: HashMap::new(), root: None, linker: false, naming: Naming::NATIVE }
     }
 
     /// Sets a variable, for this search only.
@@ -77,19 +79,26 @@ impl Environment {
         self
     }
 
+    /// Follows another system's conventions.
+    #[must_use]
+    pub fn with_naming(self, naming: Naming) -> Self {
+        Self { naming, ..self }
+    }
+
     pub(crate) fn is_confined(&self) -> bool {
         self.variables.contains_key(OsStr::new(ONLY))
     }
 
     /// The places to search, each once. `beside` is the folder of a related library.
     pub(crate) fn places(&self, layout: &Layout, beside: Option<(Origin, &Path)>) -> Vec<Place> {
-        let mut places = Places(Vec::new());
+        let mut places = Places(Vec::new(), self.naming);
         if self.is_confined() {
             places.add(Origin::Variable(ONLY), self.paths(ONLY));
             return places.0;
         }
         places.0.extend(self.linker.then_some(Place::Process));
-        places.add(Origin::Variable("LD_LIBRARY_PATH"), self.paths("LD_LIBRARY_PATH"));
+        let listed = self.naming.linker_variable();
+        places.add(Origin::Variable(listed), self.paths(listed));
         if let Some((origin, folder)) = beside {
             places.add(origin, [folder.to_owned()]);
         }
@@ -101,6 +110,13 @@ impl Environment {
         if !layout.packages.is_empty() {
             self.add_python(layout, &mut places);
         }
+        if self.naming == Naming::Windows {
+            places.add(
+                Origin::System,
+                self.paths("SYSTEMROOT").iter().map(|root| root.join("System32")),
+            );
+            return places.0;
+        }
         places.0.extend(self.linker.then_some(Place::System));
         if let Some(root) = &self.root {
             for pattern in layout.prefixes {
@@ -109,25 +125,43 @@ impl Environment {
                 }
             }
             for home in self.paths("HOME") {
-                places.add(Origin::Usual, wheels(layout, &home.join(".local"), SITE_PACKAGES));
+                places.add(
+                    Origin::Usual,
+                    self.wheels(layout, &home.join(".local"), self.naming.site_packages()),
+                );
             }
             let system = "usr/local/lib/python*/dist-packages";
-            places.add(Origin::Usual, wheels(layout, root, system));
-            places.add(Origin::Usual, wheels(layout, &root.join("usr/local"), SITE_PACKAGES));
+            places.add(Origin::Usual, self.wheels(layout, root, system));
+            places.add(
+                Origin::Usual,
+                self.wheels(layout, &root.join("usr/local"), self.naming.site_packages()),
+            );
         }
         places.0
     }
 
     fn add_python(&self, layout: &Layout, places: &mut Places) {
         for folder in self.paths("PYTHONPATH") {
-            places.add(Origin::Variable("PYTHONPATH"), wheels(layout, &folder, ""));
+            places.add(Origin::Variable("PYTHONPATH"), self.wheels(layout, &folder, ""));
         }
         for name in ["VIRTUAL_ENV", "CONDA_PREFIX"] {
             for prefix in self.paths(name) {
                 places.add_installation(Origin::Variable(name), &prefix);
-                places.add(Origin::Variable(name), wheels(layout, &prefix, SITE_PACKAGES));
+                places.add(
+                    Origin::Variable(name),
+                    self.wheels(layout, &prefix, self.naming.site_packages()),
+                );
             }
         }
+    }
+
+    /// The folders that wheels installed under `base`, in the package folders that match `sites`.
+    fn wheels(&self, layout: &Layout, base: &Path, sites: &str) -> Vec<PathBuf> {
+        let packages =
+            || layout.packages.iter().flat_map(|folder| self.naming.wheel_folders(folder));
+        let sites = expand(base, sites);
+        let folders = sites.iter().flat_map(|site| packages().flat_map(move |p| expand(site, &p)));
+        folders.filter(|folder| folder.is_dir()).collect()
     }
 
     /// The paths that a variable lists. An empty entry does not stand for the working folder.
@@ -145,7 +179,7 @@ impl std::fmt::Debug for Environment {
     }
 }
 
-struct Places(Vec<Place>);
+struct Places(Vec<Place>, Naming);
 
 impl Places {
     fn add(&mut self, origin: Origin, folders: impl IntoIterator<Item = PathBuf>) {
@@ -161,17 +195,11 @@ impl Places {
 
     /// Adds the library folders of `prefix`, or else `prefix` itself, so that a report shows it.
     fn add_installation(&mut self, origin: Origin, prefix: &Path) {
-        let folders = LIBRARY_FOLDERS.iter().flat_map(|pattern| expand(prefix, pattern));
+        let folders =
+            self.1.library_folders().into_iter().flat_map(|pattern| expand(prefix, pattern));
         let folders: Vec<_> = folders.filter(|folder| folder.is_dir()).collect();
         self.add(origin, if folders.is_empty() { vec![prefix.to_owned()] } else { folders });
     }
-}
-
-/// The folders that wheels installed under `base`, in the package folders that match `sites`.
-fn wheels(layout: &Layout, base: &Path, sites: &str) -> Vec<PathBuf> {
-    let sites = expand(base, sites);
-    let folders = sites.iter().flat_map(|s| layout.packages.iter().flat_map(move |p| expand(s, p)));
-    folders.filter(|folder| folder.is_dir()).collect()
 }
 
 /// The paths under `base` that match `pattern`.

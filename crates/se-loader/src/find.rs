@@ -2,7 +2,8 @@
 
 use std::path::{Path, PathBuf};
 
-use crate::environment::{Place, starting_with};
+use crate::environment::Place;
+use crate::naming::{Naming, version_of};
 use crate::open::locate;
 use crate::{
     Attempt, Environment, Found, Layout, Library, Missing, Origin, Outcome, Report, Table, Version,
@@ -40,7 +41,7 @@ use crate::{
 pub struct Spec {
     /// What people call it.
     pub name: &'static str,
-    /// Its file is `lib{stem}.so.{major}`, perhaps with more or fewer numbers.
+    /// On Linux its file is `lib{stem}.so.{major}`, perhaps with more or fewer numbers.
     pub stem: &'static str,
     /// The major versions whose ABI we know, newest first. If there are none, the ABI is stable,
     /// the file is `lib{stem}.so.1`, and the version function alone decides.
@@ -116,9 +117,12 @@ impl Spec {
         // The dynamic linker opens what it is asked for, so it is asked only for what would do.
         let fitting = majors.iter().copied().filter(|&major| misfit(partner, major).is_none());
         let numbers = self.file_number.map_or_else(|| fitting.collect(), |number| vec![number]);
+        let naming = environment.naming;
+        let mut files: Vec<_> = numbers.iter().map(|&n| naming.file(self.stem, n)).collect();
+        files.dedup();
         let report = Report {
             name: self.name,
-            files: numbers.iter().map(|number| format!("lib{}.so.{number}", self.stem)).collect(),
+            files,
             attempts: Vec::new(),
             found: None,
             advice: self.advice,
@@ -128,7 +132,7 @@ impl Spec {
             Some((Origin::Beside(report.name), report.found()?.path.parent()?))
         });
         let mut search =
-            Search { spec: self, partner, version: &version, report, seen: Vec::new() };
+            Search { spec: self, naming, partner, version: &version, report, seen: Vec::new() };
         let api = environment.places(self.layout, beside).iter().find_map(|place| match place {
             Place::Folder(origin, folder) => search.folder(*origin, folder),
             Place::Process => search.linker(Origin::Process),
@@ -144,6 +148,7 @@ type AskVersion<'a, T> = dyn Fn(&T, Option<Version>) -> Result<Version, Refusal>
 /// A search under way. Only [`Spec::find`] makes one, so its caller vouches for each candidate.
 struct Search<'a, T> {
     spec: &'a Spec,
+    naming: Naming,
     partner: Option<Partner<'a>>,
     version: &'a AskVersion<'a, T>,
     report: Report,
@@ -155,13 +160,12 @@ impl<T: Table> Search<'_, T> {
     fn folder(&mut self, origin: Origin, folder: &Path) -> Option<T> {
         // Other numbers are candidates too: a wheel has no links, and a refusal should be told.
         let mut files: Vec<_> = self.report.files.iter().map(|file| folder.join(file)).collect();
-        let plain = format!("lib{}.so", self.spec.stem);
-        files.extend(starting_with(folder, &format!("{plain}.")));
-        files.retain(|file| Version::of_file(file).is_some());
+        files.extend(self.naming.numbered(self.spec.stem, folder));
+        files.retain(|file| version_of(file).is_some());
         if !self.spec.majors.is_empty() {
-            files.sort_by_key(|file| std::cmp::Reverse(Version::of_file(file).map(|v| v.major)));
+            files.sort_by_key(|file| std::cmp::Reverse(version_of(file).map(|v| v.major)));
         }
-        files.push(folder.join(plain));
+        files.push(folder.join(self.naming.plain(self.spec.stem)));
         files.retain(|file| file.symlink_metadata().is_ok());
         if files.is_empty() {
             self.note(origin, folder, Outcome::Absent);
@@ -188,7 +192,7 @@ impl<T: Table> Search<'_, T> {
         if self.seen.contains(&real) {
             return None;
         }
-        let named = Version::of_file(&real).or(Version::of_file(path));
+        let named = version_of(&real).or(version_of(path));
         self.seen.push(real);
         match self.open(path, named) {
             Ok((api, version)) => {
@@ -214,7 +218,7 @@ impl<T: Table> Search<'_, T> {
             _ => {}
         }
         // SAFETY: the caller of `find` vouches for libraries of this name.
-        let library = unsafe { Library::open(path, self.spec.companions) }?;
+        let library = unsafe { Library::open(path, self.spec.companions, self.naming) }?;
         // SAFETY: likewise; and the table is returned only if the library stays open.
         let api = unsafe { T::resolve(&library) };
         let version = (self.version)(&api, named)?;

@@ -5,6 +5,7 @@
 
 mod environment;
 mod find;
+mod naming;
 mod open;
 mod report;
 mod table;
@@ -16,6 +17,8 @@ mod version;
 pub use environment::{Environment, Layout};
 #[doc(hidden)]
 pub use find::{Loaded, Partner, Refusal, Spec};
+#[doc(hidden)]
+pub use naming::Naming;
 #[doc(hidden)]
 pub use open::Library;
 pub use report::{Attempt, Found, Origin, Outcome, Report};

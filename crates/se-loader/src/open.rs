@@ -4,8 +4,7 @@ use std::fs::File;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
-use crate::Version;
-use crate::environment::starting_with;
+use crate::naming::{Naming, version_of};
 
 /// An open shared library. Dropping it closes it.
 #[derive(Debug)]
@@ -35,14 +34,18 @@ impl Library {
     ///
     /// # Safety
     /// The libraries' initializers and finalizers must be safe to run.
-    pub(crate) unsafe fn open(path: &Path, companions: &[&str]) -> Result<Self, String> {
+    pub(crate) unsafe fn open(
+        path: &Path,
+        companions: &[&str],
+        naming: Naming,
+    ) -> Result<Self, String> {
         let real = path.canonicalize().map_err(|error| error.to_string())?;
         let folder = real.parent().unwrap_or(&real);
-        let major = Version::of_file(&real).or(Version::of_file(path)).map(|v| v.major);
+        let major = version_of(&real).or(version_of(path)).map(|v| v.major);
         let mut opened = Vec::new();
         for stem in companions {
-            for file in starting_with(folder, &format!("lib{stem}.so.")) {
-                if Version::of_file(&file).map(|version| version.major) == major {
+            for file in naming.numbered(stem, folder) {
+                if version_of(&file).map(|version| version.major) == major {
                     // SAFETY: the caller vouches for the companions.
                     let companion = unsafe { Self::open_with(&file, folder, Vec::new(), DEPTH) };
                     opened.push(companion.map_err(|why| format!("{}: {why}", file.display()))?);
@@ -69,7 +72,7 @@ impl Library {
         let mut supplied = Vec::new();
         loop {
             // SAFETY: the caller vouches for the library.
-            let error = match unsafe { libloading::Library::new(path) } {
+            let error = match unsafe { load(path) } {
                 Ok(handle) => return Ok(Self { handle, _companions: companions }),
                 Err(error) => error.to_string(),
             };
@@ -86,6 +89,22 @@ impl Library {
             companions.push(unsafe { Self::open_with(&needed, folder, Vec::new(), depth - 1) }?);
             supplied.push(needed);
         }
+    }
+}
+
+/// # Safety
+/// The library's initializers and finalizers must be safe to run.
+unsafe fn load(path: &Path) -> Result<libloading::Library, libloading::Error> {
+    #[cfg(windows)]
+    // SAFETY: promised by the caller. The flag has dependencies looked for beside the file first.
+    unsafe {
+        use libloading::os::windows::{LOAD_WITH_ALTERED_SEARCH_PATH, Library};
+        Library::load_with_flags(path, LOAD_WITH_ALTERED_SEARCH_PATH).map(Into::into)
+    }
+    #[cfg(not(windows))]
+    // SAFETY: promised by the caller.
+    unsafe {
+        libloading::Library::new(path)
     }
 }
 
@@ -140,7 +159,7 @@ pub(crate) unsafe fn locate(name: &str, only_loaded: bool) -> Result<Option<Loca
     Ok(Some((library.into(), OsStr::from_bytes(path.to_bytes()).into())))
 }
 
-/// The vendors' libraries are looked for under their Linux names, which no other system knows.
+/// Other systems are searched by their folders alone.
 ///
 /// # Safety
 /// None is needed here.

@@ -1,7 +1,6 @@
 //! The version of a library.
 
 use std::fmt;
-use std::path::Path;
 
 /// A library's version. Parts that the library doesn't tell are zero.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -25,11 +24,6 @@ impl Version {
         let numbers = text.split(|c: char| c != '.' && !c.is_ascii_digit()).next()?;
         let mut parts = numbers.split('.').map_while(|part| part.parse().ok());
         Some(Self::new(parts.next()?, parts.next().unwrap_or(0), parts.next().unwrap_or(0)))
-    }
-
-    /// The version after `.so.` in a file's name.
-    pub(crate) fn of_file(path: &Path) -> Option<Self> {
-        Self::parse(path.file_name()?.to_str()?.split_once(".so.")?.1)
     }
 }
 

@@ -8,6 +8,7 @@ mod places;
 mod process;
 mod real;
 mod refusals;
+mod windows;
 
 #[test]
 fn no_toolkit_can_affect_the_build_since_there_is_no_build_script() {
