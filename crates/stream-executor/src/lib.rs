@@ -12,9 +12,9 @@
 //! # Ok::<(), Error>(())
 //! ```
 //!
-//! This crate only gathers the others. Its features, all on by default, choose the back ends
-//! (`host`, `cuda`, `rocm`), the libraries (`blas`, `dnn`, `fft`, `rng`), CUDA C on the host
-//! (`portable`), and programs (`thunk`).
+//! This crate only gathers the others. Its features choose the back ends (`host`, `cuda`, `rocm`,
+//! `opencl`), the libraries (`blas`, `collective`, `dnn`, `fft`, `rng`), CUDA C on the host
+//! (`portable`), programs (`thunk`), `dlpack` and `mpi`. All but `mpi` are on by default.
 
 #![forbid(unsafe_code)]
 
@@ -44,6 +44,8 @@ pub mod prelude {
         Activation, Blas, Cholesky, Gemm, GemmPlan, Gemv, Ger, MatrixLayout, Side, Solver, Syrk,
         Triangle, Trsm, Vectors,
     };
+    #[cfg(feature = "collective")]
+    pub use se_collective::{Collectives, Communicator, Reduction};
     pub use se_core::kernel::Image;
     pub use se_core::{
         Args, Autotuner, Block, Buffer, CommandBuffer, DType, DeviceOptions, Element, Error,
@@ -63,6 +65,9 @@ pub mod prelude {
     #[cfg(feature = "thunk")]
     pub use se_thunk::{Program, ProgramBuilder, RunOptions, Tensor, kinds};
 }
+
+#[cfg(test)]
+mod handles;
 
 /// Runs the Rust blocks of the README and the manual as tests.
 #[cfg(doctest)]

@@ -274,6 +274,7 @@ impl Routine {
 
 /// Calls the one of four functions that is for `f32`, `f64`, `c64` or `c128`, with the same
 /// arguments, and gives its status to the `check` that is in scope.
+#[doc(hidden)]
 #[macro_export]
 macro_rules! by_type {
     ($api:expr, $dtype:expr, [$s:ident $d:ident $c:ident $z:ident] $arguments:tt) => {

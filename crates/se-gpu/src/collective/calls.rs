@@ -102,6 +102,7 @@ pub unsafe trait Library: Copy + Send + Sync + 'static {
 
 /// Declares `$name`, a [`Library`](crate::collective::Library) over the bindings that are in scope.
 /// `check` and `config`, which gives an `ncclConfig_t` that does not block, are in scope too.
+#[doc(hidden)]
 #[macro_export]
 macro_rules! collectives {
     ($name:ident, $driver:ty, $plugin:literal) => {

@@ -9,6 +9,7 @@ use crate::driver::missing;
 
 /// Makes a [`Descriptor`](crate::dnn::Descriptor) with two functions of a library's table, and the
 /// `check` that is in scope. They must be the pair that creates and destroys one kind.
+#[doc(hidden)]
 #[macro_export]
 macro_rules! descriptor {
     ($api:expr, $create:ident, $destroy:ident) => {

@@ -4,6 +4,7 @@ use se_core::{Error, ErrorKind};
 
 /// Declares `check(function, status) -> Result<()>` for a library: its type of status, what to call
 /// one that is not listed, those that mean success, and the others by their kind of error.
+#[doc(hidden)]
 #[macro_export]
 macro_rules! statuses {
     ($type:ty, $unknown:literal, $($success:ident)|+; $($kind:ident: $($name:ident)+;)*) => {
@@ -24,6 +25,7 @@ macro_rules! statuses {
 }
 
 /// Calls a function of a library's table, and gives its status to the `check` that is in scope.
+#[doc(hidden)]
 #[macro_export]
 macro_rules! vendor_call {
     ($api:expr, $function:ident($($argument:expr),* $(,)?)) => {
