@@ -103,3 +103,7 @@ mod manual {
     #[doc = include_str!("../../../docs/interop.md")]
     struct Interop;
 }
+
+#[cfg(doctest)]
+#[doc = include_str!("../tests/soundness/rejected.md")]
+struct RejectedByTheCompiler;
