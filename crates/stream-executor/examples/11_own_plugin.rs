@@ -5,10 +5,10 @@
 
 use std::sync::Arc;
 
+use stream_executor::Complex64;
 use stream_executor::blas::plugin::{BlasPlugin, GemmOperands, GemmProblem, PlannedGemm, registry};
 use stream_executor::plugin::PluginInfo;
 use stream_executor::prelude::*;
-use stream_executor::{Complex64, DeviceOptions};
 
 const NAME: &str = "compensated";
 
@@ -91,22 +91,18 @@ fn sums(stream: &Stream, gemm: &Gemm) -> Result<(Vec<f32>, &'static str)> {
     Ok((stream.download(&c)?, stream.last_dispatch().map_or("none", |ran| ran.plugin)))
 }
 
-fn main() -> Result<()> {
+pub(crate) fn main() -> Result<()> {
     let (stream, gemm) = (open()?, Gemm::new(2, 1, 3));
-    for (what, gemm) in [("A·B", gemm), ("2·A·B", gemm.with_alpha(2))] {
-        let (result, plugin) = sums(&stream, &gemm)?;
-        println!("{what} = {result:?}, by {plugin}");
-    }
-    Ok(())
-}
+    let (result, plugin) = sums(&stream, &gemm)?;
+    println!("A·B = {result:?}, by {plugin}");
+    assert_eq!((result, plugin), (vec![1.0, 6.0], NAME));
 
-#[test]
-fn the_plugin_runs_where_it_is_chosen_and_hands_on_what_it_declines() -> Result<()> {
-    let (stream, gemm) = (open()?, Gemm::new(2, 1, 3));
-    assert_eq!(sums(&stream, &gemm)?, (vec![1.0, 6.0], NAME));
-    let (doubled, plugin) = sums(&stream, &gemm.with_alpha(2))?;
-    assert_eq!((doubled[1], plugin), (12.0, "cpu"));
+    // It declines a factor, so the next plugin runs.
+    let (result, plugin) = sums(&stream, &gemm.with_alpha(2))?;
+    println!("2·A·B = {result:?}, by {plugin}");
+    assert_eq!((result[1], plugin), (12.0, "cpu"));
 
+    // Other executors use it only where a plan names it.
     let usual = stream_executor::open("host")?;
     assert_eq!(sums(&usual.stream()?, &gemm)?.1, "cpu");
     assert_eq!(GemmPlan::named(&usual, &gemm, NAME, "neumaier")?.plugin(), Some(NAME));
