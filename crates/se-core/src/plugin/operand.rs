@@ -78,16 +78,6 @@ pub fn output<'a, T: Element>(
     input(stream, name, slice.into(), dtype, len).map(SliceMut::new)
 }
 
-/// Declines a call unless its element type is one of those that a plugin `takes`.
-#[inline]
-pub fn require_dtype(dtype: DType, takes: &[DType]) -> Result<()> {
-    if takes.contains(&dtype) {
-        return Ok(());
-    }
-    let names: Vec<_> = takes.iter().map(|dtype| dtype.name()).collect();
-    Err(Error::unsupported(format!("it takes {}, not {dtype}", names.join(" and "))))
-}
-
 /// Checks that an output overlaps none of the inputs.
 #[inline]
 pub fn check_disjoint(
