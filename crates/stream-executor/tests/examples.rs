@@ -6,12 +6,12 @@ use stream_executor::prelude::*;
 
 #[path = "../examples/08_all_reduce.rs"]
 mod all_reduce;
+#[path = "../examples/10_any_element_type.rs"]
+mod any_element_type;
 #[path = "../examples/06_command_buffer.rs"]
 mod command_buffer;
 #[path = "../examples/01_first_program.rs"]
 mod first_program;
-#[path = "../examples/10_kernel_templates.rs"]
-mod kernel_templates;
 #[path = "../examples/05_overlapped_uploads.rs"]
 mod overlapped_uploads;
 #[path = "../examples/12_own_platform.rs"]
@@ -41,7 +41,7 @@ const EXAMPLES: &[(&str, Main)] = &[
     ("07_program", program::main),
     ("08_all_reduce", all_reduce::main),
     ("09_tensor", tensor::main),
-    ("10_kernel_templates", kernel_templates::main),
+    ("10_any_element_type", any_element_type::main),
     ("11_own_plugin", own_plugin::main),
     ("12_own_platform", own_platform::main),
 ];
@@ -53,7 +53,7 @@ fn run_all_but(left_out: &[&str]) {
 }
 
 /// Each `DType` names a C type of its size that holds what Rust's type does.
-fn check_c_names() -> Result<()> {
+fn check_c_names(device: &str) -> Result<()> {
     use DType::*;
     const SOURCE: &str = "
         #include <cuda_bf16.h>
@@ -78,7 +78,7 @@ fn check_c_names() -> Result<()> {
     let image =
         cases.iter().map(|case| name(case.0)).fold(Image::source(SOURCE), Image::with_instance);
 
-    let stream = stream_executor::open("auto")?.stream()?;
+    let stream = stream_executor::open(device)?.stream()?;
     let module = stream.executor().load_module(&image.into())?;
     for (dtype, bytes) in cases {
         let mut expected = vec![0; 64];
@@ -98,7 +98,7 @@ fn each_example_gives_its_result() {
 
 #[test]
 fn each_element_type_has_a_name_in_portable_source() -> Result<()> {
-    check_c_names()
+    check_c_names("host")
 }
 
 #[cfg(target_os = "linux")]
@@ -106,7 +106,7 @@ fn each_element_type_has_a_name_in_portable_source() -> Result<()> {
 fn those_for_any_device_give_their_results_on_simulated_cuda() {
     se_sim::Simulation::new().with_env("SE_DEVICE", "cuda").test(|sim| {
         run_all_but(&["03_rust_kernel", "11_own_plugin", "12_own_platform"]);
-        check_c_names().unwrap();
+        check_c_names("cuda").unwrap();
         assert!(sim.calls().get("cuLaunchKernel") > 0);
     });
 }

@@ -1,4 +1,4 @@
-//! Picks a kernel template's instance at run time, to transpose a matrix of any element type.
+//! Compiles a kernel for an element type that is chosen at run time, to transpose any matrix.
 
 use stream_executor::prelude::*;
 
@@ -6,7 +6,7 @@ const SOURCE: &str = "
 #include <cuda_bf16.h>
 #include <cuda_fp16.h>
 
-template <class T> __global__ void transpose(T* y, const T* x, unsigned rows, unsigned columns) {
+__global__ void transpose(T* y, const T* x, unsigned rows, unsigned columns) {
     unsigned i = blockIdx.x * blockDim.x + threadIdx.x;
     if (i < rows * columns) y[i] = x[i % rows * columns + i / rows];
 }";
@@ -16,9 +16,10 @@ fn transpose(stream: &Stream, dtype: DType, x: &Buffer<u8>, rows: u32) -> Result
     let len = u32::try_from(x.len() / dtype.size()).map_err(|_| Error::invalid("x is too long"))?;
     let columns = len.checked_div(rows).unwrap_or(0);
 
-    // Each instance is compiled once. A framework would keep the `Kernel`, to save the look-up.
-    let name = format!("transpose<{}>", dtype.c_name());
-    let kernel = stream.executor().load_kernel(&KernelSpec::source(name, SOURCE))?;
+    // A macro works on OpenCL too, which has no templates. Each type is compiled once; a framework
+    // would also keep the `Kernel`, to save looking it up.
+    let image = Image::source(SOURCE).with_define("T", dtype.c_name());
+    let kernel = stream.executor().load_kernel(&KernelSpec::new("transpose", image))?;
 
     let mut y = stream.alloc::<u8>(x.len())?;
     let mut args = Args::new();
