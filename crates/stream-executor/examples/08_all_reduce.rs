@@ -1,6 +1,5 @@
 //! Sums a buffer over two devices, so that each ends with the total.
 
-use stream_executor::collective::{Collectives, Communicator, Reduction};
 use stream_executor::prelude::*;
 
 pub(crate) fn main() -> Result<()> {
