@@ -24,6 +24,7 @@ pub mod memory;
 mod order;
 mod platform;
 pub mod plugin;
+mod process;
 mod stream;
 mod sync;
 pub mod trace;

@@ -38,6 +38,12 @@ impl<T: Default> Default for Mutex<T> {
     }
 }
 
+/// Locks one of the standard library's in the same way. Those are leaves or are in statics, so the
+/// models leave them out.
+pub(crate) fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
 #[derive(Default)]
 pub(crate) struct Condvar(imp::Condvar);
 

@@ -95,6 +95,11 @@ mod tests {
     }
 
     #[test]
+    fn a_trace_finds_the_rank_where_a_job_does() {
+        assert_eq!(LAUNCHERS.map(|launcher| launcher.0), se_core::trace::RANK_VARIABLES);
+    }
+
+    #[test]
     fn a_schedulers_job_alone_is_no_launch() {
         assert_eq!(launch(&[("SLURM_PROCID", "0"), ("SLURM_STEP_NUM_TASKS", "4")]), None);
         assert_eq!(launch(&[("PMI_RANK", "first")]), None);

@@ -3,16 +3,17 @@
 mod background;
 mod capability;
 mod description;
+mod id;
 mod options;
 mod reaper;
 
 use std::collections::HashMap;
-use std::fmt;
 use std::sync::{Arc, Weak};
 
 pub(crate) use background::Background;
 pub use capability::{Capabilities, Capability};
 pub use description::{Architecture, DeviceDescription, DeviceKind, Version};
+pub use id::DeviceId;
 pub use options::{CheckLevel, DeviceOptions, WaitMode};
 pub(crate) use reaper::Reaper;
 
@@ -27,42 +28,6 @@ use crate::sync::Mutex;
 use crate::trace::Entered;
 use crate::weak_cache::WeakCache;
 use crate::{Error, ModuleSpec, Result};
-
-/// The name of a device: its platform and ordinal. It prints as a selector, such as `cuda:1`.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct DeviceId {
-    platform: Arc<str>,
-    ordinal: usize,
-    /// Tells apart two `Platform`s of one name, whose addresses and events need not mix.
-    pub(crate) instance: u64,
-}
-
-impl DeviceId {
-    pub(crate) fn new(platform: &str, instance: u64, ordinal: usize) -> Self {
-        Self { platform: platform.into(), ordinal, instance }
-    }
-
-    /// The platform's name.
-    pub fn platform(&self) -> &str {
-        &self.platform
-    }
-
-    /// The device's number within its platform.
-    pub fn ordinal(&self) -> usize {
-        self.ordinal
-    }
-
-    /// Whether both are devices of one [`Platform`](crate::Platform), which can copy between them.
-    pub fn shares_platform(&self, other: &Self) -> bool {
-        self.instance == other.instance
-    }
-}
-
-impl fmt::Display for DeviceId {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}:{}", self.platform, self.ordinal)
-    }
-}
 
 /// Buffers and kernels hold this and not the executor, whose plugins hold buffers and kernels:
 /// there is no cycle, so a device closes when its last handle goes.

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use crate::process::{SWITCH, choice};
 use crate::{Error, Result};
 
 const LIMIT_VARIABLE: &str = "SE_MEMORY_LIMIT_MB";
@@ -191,23 +192,16 @@ impl DeviceOptions {
         }
         let levels = [("0", CheckLevel::Off), ("1", CheckLevel::On), ("nan", CheckLevel::Nan)];
         resolve(&mut self.checks, CHECK_VARIABLE, &levels)?;
-        resolve(&mut self.strict_order, STRICT_VARIABLE, &[("0", false), ("1", true)])?;
-        resolve(&mut self.allocation_records, RECORDS_VARIABLE, &[("0", false), ("1", true)])?;
+        resolve(&mut self.strict_order, STRICT_VARIABLE, SWITCH)?;
+        resolve(&mut self.allocation_records, RECORDS_VARIABLE, SWITCH)?;
         Ok(self)
     }
 }
 
 /// Gives an option that the program left open the choice that `variable` names, if it is set.
 fn resolve<T: Copy>(option: &mut Option<T>, variable: &str, choices: &[(&str, T)]) -> Result<()> {
-    let value = std::env::var_os(variable).unwrap_or_default();
-    let text = value.to_string_lossy();
-    if option.is_none() && !text.trim().is_empty() {
-        let choice = choices.iter().find(|choice| choice.0.eq_ignore_ascii_case(text.trim()));
-        *option = Some(choice.map(|choice| choice.1).ok_or_else(|| {
-            let names: Vec<_> = choices.iter().map(|choice| choice.0).collect();
-            Error::invalid(format!("{variable} is {text:?}"))
-                .with_help(format!("set it to {}, or unset it", names.join(" or ")))
-        })?);
+    if option.is_none() {
+        *option = choice(variable, choices)?;
     }
     Ok(())
 }

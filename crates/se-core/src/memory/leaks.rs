@@ -3,16 +3,17 @@
 //! A platform keeps its executors open and is usually a static, so most executors end only with the
 //! process. Each allocation is reported once, at whichever comes first.
 
-use std::ffi::c_int;
 use std::fmt::Write as _;
 use std::io::Write as _;
-use std::sync::{Arc, Mutex, Once, PoisonError, Weak};
+use std::sync::{Arc, Mutex, Once, Weak};
 use std::time::Duration;
 
 use super::Ledger;
 use crate::DeviceId;
 use crate::device::Device;
 use crate::error::contain;
+use crate::process::on_exit;
+use crate::sync::lock;
 
 /// How many allocations a report names.
 const NAMED: usize = 20;
@@ -20,10 +21,6 @@ const NAMED: usize = 20;
 const PATIENCE: Duration = Duration::from_secs(1);
 
 static RECORDING: Mutex<Vec<Weak<Device>>> = Mutex::new(Vec::new());
-
-unsafe extern "C" {
-    fn atexit(handler: extern "C" fn()) -> c_int;
-}
 
 /// Makes the report when it is dropped, which is after the executor's caches.
 pub(crate) struct LeakWatch(Arc<Device>);
@@ -33,9 +30,8 @@ impl LeakWatch {
     pub(crate) fn new(device: &Arc<Device>) -> Option<Self> {
         static HANDLER: Once = Once::new();
         device.pool.ledger()?;
-        // SAFETY: the handler takes no argument and does not unwind.
-        HANDLER.call_once(|| _ = unsafe { atexit(at_exit) });
-        let mut all = RECORDING.lock().unwrap_or_else(PoisonError::into_inner);
+        HANDLER.call_once(|| on_exit(at_exit));
+        let mut all = lock(&RECORDING);
         all.retain(|known| known.strong_count() > 0 && known.as_ptr() != Arc::as_ptr(device));
         all.push(Arc::downgrade(device));
         Some(Self(device.clone()))

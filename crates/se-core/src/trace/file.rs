@@ -10,8 +10,15 @@ use crate::{Error, ErrorKind, Result};
 /// Whoever adds an event writes the text out when it is this long, which bounds its memory.
 const MOST_TEXT: usize = 256 << 10;
 
-/// Where MPI's launchers put a process's rank.
-const RANK_VARIABLES: [&str; 3] = ["OMPI_COMM_WORLD_RANK", "PMIX_RANK", "PMI_RANK"];
+/// Where MPI's launchers put a process's rank. A test holds `se-mpi` to the same list.
+pub const RANK_VARIABLES: [&str; 6] = [
+    "OMPI_COMM_WORLD_RANK",
+    "MV2_COMM_WORLD_RANK",
+    "PMI_RANK",
+    "PMI_ID",
+    "PALS_RANKID",
+    "PMIX_RANK",
+];
 
 pub(super) struct Output {
     pub(super) path: PathBuf,

@@ -4,7 +4,8 @@ use std::collections::HashSet;
 use std::sync::atomic::{AtomicU32, AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, OnceLock};
 
-use super::{Call, Row, Watch, lock, logging, session};
+use super::{Call, Row, Watch, logging, session};
+use crate::sync::lock;
 use crate::{DeviceId, Error, Executor};
 
 /// Hears the begin and the end of each call on an [executor](Executor::add_listener), on the thread

@@ -5,8 +5,9 @@ use std::fmt;
 use bytemuck::pod_read_unaligned as read;
 use log::Level;
 
-use super::{Call, lock};
+use super::Call;
 use crate::backend::{RawArg, RawArgs};
+use crate::sync::lock;
 use crate::{DType, DeviceId, Error, Kernel, LaunchConfig, Stream};
 
 pub(super) const TARGET: &str = "se_core::trace";

@@ -18,6 +18,8 @@ use std::sync::atomic::{AtomicU32, AtomicUsize, Ordering};
 pub use call::{Call, named};
 pub(crate) use call::{Entered, unreported};
 pub(crate) use command::{Traced, Work};
+#[doc(hidden)]
+pub use file::RANK_VARIABLES;
 pub(crate) use listener::Observers;
 pub use listener::{Listener, ListenerId};
 pub(crate) use logging::{log_command, log_occupancy};
@@ -69,9 +71,4 @@ impl Row {
         static NEXT: AtomicU32 = AtomicU32::new(Row::PROGRAM + 1);
         NEXT.fetch_add(1, Ordering::Relaxed)
     }
-}
-
-/// These locks are leaves, or are in statics, so the models leave them out.
-fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
 }

@@ -1,6 +1,5 @@
 //! The traces that are being written: starting them, from code or the environment, and ending them.
 
-use std::ffi::c_int;
 use std::fmt;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, OnceLock, PoisonError, RwLock, RwLockReadGuard};
@@ -8,9 +7,11 @@ use std::time::{Duration, Instant};
 
 use super::chrome::Events;
 use super::file::Output;
-use super::{Observers, Watch, clock, lock, track};
+use super::{Observers, Watch, clock, track};
 use crate::device::Device;
 use crate::error::{contain, spawn};
+use crate::process::{SWITCH, choice, on_exit};
+use crate::sync::lock;
 use crate::{Executor, Result};
 
 const FILE_VARIABLE: &str = "SE_TRACE";
@@ -98,7 +99,7 @@ impl Trace {
     }
 
     fn open(path: &Path, mut options: TraceOptions) -> Result<Self> {
-        options.keeps_graphs |= keeps_graphs()?;
+        options.keeps_graphs |= choice(GRAPHS_VARIABLE, SWITCH)?.unwrap_or(false);
         let output = Output::create(path)?;
         let path = output.path.clone();
         let session = Arc::new(Session { options, output: Mutex::new(output) });
@@ -113,8 +114,7 @@ impl Trace {
         })?;
         clock::now();
         OWNER.get_or_init(|| {
-            // SAFETY: the handler does not unwind.
-            unsafe { atexit(at_exit) };
+            on_exit(at_exit);
             std::process::id()
         });
         OPEN.write().unwrap_or_else(PoisonError::into_inner).push(session.clone());
@@ -157,25 +157,11 @@ impl fmt::Debug for Trace {
     }
 }
 
-fn keeps_graphs() -> Result<bool> {
-    match std::env::var_os(GRAPHS_VARIABLE).unwrap_or_default().to_string_lossy().trim() {
-        "" | "0" => Ok(false),
-        "1" => Ok(true),
-        other => Err(crate::Error::invalid(format!("{GRAPHS_VARIABLE} is {other:?}"))
-            .with_help("set it to 0 or 1, or unset it")),
-    }
-}
-
 fn settle() {
     let start = Instant::now();
     while !track::settle_all() && start.elapsed() < PATIENCE {
         std::thread::sleep(Duration::from_micros(200));
     }
-}
-
-// Every C runtime has it.
-unsafe extern "C" {
-    fn atexit(handler: extern "C" fn()) -> c_int;
 }
 
 extern "C" fn at_exit() {

@@ -5,10 +5,11 @@ use std::sync::atomic::Ordering;
 use std::sync::{Arc, Mutex, OnceLock};
 
 use super::clock::{Clock, Mark, Time};
-use super::{Observers, Row, Work, lock, session};
+use super::{Observers, Row, Work, session};
 use crate::Result;
 use crate::backend::StreamBackend;
 use crate::error::contain;
+use crate::sync::lock;
 
 /// With this many marks outstanding, the thread that adds one asks the device about them.
 const ASK_AT: usize = 64;

@@ -3,6 +3,7 @@
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use se_blas::{Blas, Cholesky, Gemm, Solver};
+use se_core::trace::{Trace, TraceOptions};
 use se_core::{
     Args, Buffer, CommandBuffer, DType, Executor, KernelSpec, ModuleSpec, Result, Stream,
 };
@@ -97,6 +98,25 @@ fn control_flow_stays_on_the_device_only_where_the_driver_has_conditional_nodes(
         (0, 22, 2),
     );
     check(&ROCM, &[], (1, 20, 2));
+}
+
+#[test]
+fn a_trace_gives_commands_one_by_one_unless_it_keeps_the_graphs() {
+    on_both(&[], |vendor, _| {
+        let ((executor, stream), folder) = (vendor.open(0)?, tempfile::tempdir().unwrap());
+        let (commands, mut x) = (tripling(&executor)?, stream.upload(&[1u32; 4])?);
+        let mut slices = |options: TraceOptions| -> Result<_> {
+            let path = folder.path().join("t.json");
+            let trace = Trace::start_with(&path, &options)?;
+            submit(&stream, &commands, &mut x).and(stream.wait()).and(trace.finish())?;
+            let text = std::fs::read_to_string(path).unwrap();
+            Ok([r#""cat":"graph""#, r#""cat":"kernel""#].map(|it| text.matches(it).count()))
+        };
+        assert_eq!(slices(TraceOptions::new().with_graphs())?, [1, 0]);
+        assert_eq!(slices(TraceOptions::new())?, [0, 2]);
+        assert_eq!(stream.download(&x)?, [9; 4]);
+        Ok(())
+    });
 }
 
 #[test]

@@ -8,11 +8,12 @@ mod profile;
 mod store;
 
 use std::path::PathBuf;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard};
 
 pub use numbers::random_operand;
 pub use profile::{Timing, profile};
 
+use crate::sync::lock;
 use crate::{DType, Error, Executor, Result, SliceMut, Stream};
 use store::{Choices, Key};
 
@@ -112,7 +113,7 @@ impl Autotuner {
     }
 
     fn lock(&self) -> MutexGuard<'_, Choices> {
-        self.choices.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.choices)
     }
 }
 
