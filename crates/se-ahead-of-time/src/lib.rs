@@ -6,3 +6,10 @@ use se_core::{ModuleSpec, kernel};
 pub fn module() -> ModuleSpec {
     include!(concat!(env!("OUT_DIR"), "/scale.rs"))
 }
+
+/// Runs the Rust blocks of the manual's page on this.
+#[cfg(doctest)]
+mod manual {
+    #[doc = include_str!("../../../docs/ahead-of-time.md")]
+    struct AheadOfTime;
+}
