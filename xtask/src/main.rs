@@ -5,6 +5,8 @@ mod bindings;
 mod chart;
 mod compare;
 mod generate;
+#[cfg(test)]
+mod manual;
 mod process;
 mod python;
 mod semver;

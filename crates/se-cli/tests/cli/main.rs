@@ -4,6 +4,7 @@
 mod bundle;
 mod commands;
 mod doctor;
+mod manual;
 mod profile;
 mod programs;
 #[cfg(target_os = "linux")]
