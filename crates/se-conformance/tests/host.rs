@@ -25,6 +25,9 @@ fn the_host_passes_every_case_with_its_own_plugins_and_the_portable_ones() {
 
     // `SE_CASES=gemm::,fft::` runs only those.
     let filters = std::env::var("SE_CASES").unwrap_or_default();
+    for filter in filters.split(',') {
+        assert!(suite(1, 2).with_filters([filter]).names().count() > 0, "no case is {filter}");
+    }
     let report = suite(1, 2)
         .with_filters(filters.split(','))
         .run(|case| println!("{:8.1?} {case}", case.duration));
@@ -37,8 +40,9 @@ fn the_host_passes_every_case_with_its_own_plugins_and_the_portable_ones() {
 #[test]
 fn collectives_pass_with_a_device_for_each_of_four_ranks() {
     se_portable::register();
-    let report = suite(0, 4).with_filters(["collective::", "communicator::", "collective_fault::"]);
-    let report = report.run(|case| println!("{:8.1?} {case}", case.duration));
+    let groups = ["collective::", "communicator::", "collective_fault::", "collective_thunk::"];
+    let report =
+        suite(0, 4).with_filters(groups).run(|case| println!("{:8.1?} {case}", case.duration));
     assert!(report.passed() > 0 && report.passed() == report.cases().len(), "{report}");
 }
 

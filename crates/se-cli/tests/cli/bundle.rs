@@ -21,7 +21,7 @@ impl Bundle {
         let folder = TempDir::new_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
         symlink(SE, folder.path().join("se")).unwrap();
         symlink(SCRIPT, folder.path().join("run")).unwrap();
-        Self(folder)
+        Self(folder).with_program("solve", "true").with_program("train", r#"echo "train got $*""#)
     }
 
     /// Adds a shell script. Another process writes it, as a file that this one had open while a
@@ -58,6 +58,7 @@ fn the_first_gpu_of_each_platform_is_reported_and_what_was_not_run_is_named() {
     let passed = ["passed   doctor\n", "passed   check cuda:0: 1 passed", "passed   bench rocm:0"];
     let notes = ["not run  compute-sanitizer", "not run  generate", "simulated"];
     assert_has(&report, &[passed, notes].concat());
+    assert_has(&report, &["passed   solve cuda:0", "train got --device rocm:0"]);
     assert!(!report.contains("check cuda:1"), "{report}");
 }
 

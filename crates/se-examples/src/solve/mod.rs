@@ -91,7 +91,6 @@ fn run<const N: usize>(
     executable.run(&stream, &args)?;
     stream.wait()?;
     let seconds = start.elapsed().as_secs_f64();
-    drop(args);
 
     let mut downloaded = [const { Vec::new() }; N];
     for (values, result) in downloaded.iter_mut().zip(&results) {

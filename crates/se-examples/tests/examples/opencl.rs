@@ -46,9 +46,16 @@ fn classify_gives_the_reference_s_labels() {
 }
 
 #[test]
-fn solve_passes_its_checks() {
+fn solve_passes_its_checks_with_the_host_s_figures() {
     let Some(command) = with_pocl(env!("CARGO_BIN_EXE_solve")) else { return };
-    solve::assert_solves(command, "opencl:0", [40, 12, 5]);
+    let sizes = [40, 12, 5];
+    let (ours, host) = (solve::assert_solves(command, "opencl:0", sizes), solve::on_host(sizes));
+    for (index, name) in
+        [(0, "rms_error"), (0, "rms_deviation"), (1, "largest_potential"), (2, "iterations")]
+    {
+        let [ours, host] = [&ours, &host].map(|figures| figures[index][name].as_f64().unwrap());
+        assert!((ours - host).abs() <= 1e-9 * host, "{name} is {ours}, and {host} on the host");
+    }
 }
 
 #[test]

@@ -35,7 +35,7 @@ pub(crate) fn assert_solves(mut command: Command, device: &str, sizes: [usize; 3
     figures
 }
 
-fn on_host(sizes: [usize; 3]) -> [Value; 3] {
+pub(crate) fn on_host(sizes: [usize; 3]) -> [Value; 3] {
     assert_solves(Command::new(env!("CARGO_BIN_EXE_solve")), "host:0", sizes)
 }
 

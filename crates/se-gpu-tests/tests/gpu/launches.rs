@@ -131,7 +131,6 @@ fn a_kernel_may_have_more_arguments_than_fit_on_the_stack() {
         (100..172u32).for_each(|value| _ = args.value(value));
         // SAFETY: it writes three elements.
         unsafe { stream.launch(&kernel, 1, args.write(&mut y))? };
-        drop(args);
         assert_eq!(stream.download(&y)?, [100, 163, 171]);
         Ok(())
     });

@@ -108,7 +108,6 @@ fn a_symbol_is_found_in_whichever_module_has_it_and_keeps_that_loaded() {
         args.value(2u32).also_read(&table).also_write(&counter);
         // SAFETY: the index is within the table, and both symbols are declared.
         unsafe { stream.launch(&count, LaunchConfig::new(1, 1), &args)? };
-        drop(args);
         drop((count, table));
         executor.synchronize()?;
         assert_eq!((stream.download(&counter)?, sim.live().get("modules")), (vec![107], 1));

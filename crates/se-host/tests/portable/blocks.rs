@@ -49,7 +49,6 @@ fn each_block_has_its_own_static_shared_memory() {
         (16, 16),
         args.write(&mut to).read(&from).value(rows).value(columns),
     );
-    drop(args);
     let expected = (0..columns).flat_map(|column| (0..rows).map(move |row| row * columns + column));
     assert_eq!(bench.download(&to), expected.collect::<Vec<_>>());
 }

@@ -28,7 +28,6 @@ pub(crate) fn run(
     let (mut buffers, mut args) = (buffers.collect::<Result<Vec<Buffer<u8>>>>()?, Args::new());
     buffers.iter_mut().for_each(|buffer| _ = args.write(buffer));
     executable.run_with(&stream, &args, options)?;
-    drop(args);
     stream.wait()?;
     let tensors = program.arguments().zip(&buffers).map(|(it, buffer)| {
         Ok((
