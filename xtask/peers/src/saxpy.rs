@@ -10,7 +10,7 @@ const LEN: usize = 1 << 16;
 const STOP: usize = usize::MAX;
 
 #[derive(Clone, Copy)]
-#[repr(align(64))]
+#[repr(C, align(64))]
 struct Line([f32; 16]);
 
 #[repr(align(128))]
@@ -65,8 +65,11 @@ fn time_on(threads: usize) -> f64 {
 fn saxpy(y: &mut [Line], x: &[Line], a: f32) {
     #[inline(always)]
     fn plain(y: &mut [Line], x: &[Line], step: impl Fn(f32, f32) -> f32) {
+        // Over the lines themselves, the compiler vectorizes AVX-512 across them, with gathers.
+        // SAFETY: a line is 16 `f32` with no padding.
+        let (y, x) = unsafe { (y.align_to_mut::<f32>().1, x.align_to::<f32>().1) };
         for (y, x) in y.iter_mut().zip(x) {
-            y.0 = std::array::from_fn(|i| step(x.0[i], y.0[i]));
+            *y = step(*x, *y);
         }
     }
     #[cfg(target_arch = "x86_64")]

@@ -19,6 +19,13 @@ fn window(most: usize, rng: &mut Rng) -> Window {
     }
 }
 
+/// Windows that lie side by side, and cover the input.
+fn adjacent(most: usize, rng: &mut Rng) -> Window {
+    let taps = rng.usize(1..=most.min(3));
+    let output = rng.usize(1..=most / taps);
+    Window { input: output * taps, output, taps, stride: taps, padding: 0 }
+}
+
 /// Every position, the last axis fastest.
 fn positions(sizes: [usize; 5]) -> impl Iterator<Item = [usize; 5]> {
     let inner = move |axis: usize| sizes[axis + 1..].iter().product::<usize>();
@@ -29,6 +36,7 @@ fn positions(sizes: [usize; 5]) -> impl Iterator<Item = [usize; 5]> {
 fn check<S: Simd>(simd: S, level: &str, mode: PoolingMode, rng: &mut Rng) {
     let [channels, height, width] = pick(rng, &[[3, 9, 30], [40, 7, 7], [300, 2, 5], [1, 2, 700]]);
     let [batch, channels] = [2, channels].map(|most| Window::through(rng.usize(1..=most)));
+    let window = pick(rng, &[window, window, adjacent]);
     let axes = [batch, channels, window(2, rng), window(height, rng), window(width, rng)];
     let (inputs, outputs) = (axes.map(|axis| axis.input), axes.map(|axis| axis.output));
     let (order, gap) = (pick(rng, &[[4, 3, 2, 1, 0], [1, 4, 3, 2, 0]]), pick(rng, &[1, 1, 1, 2]));
@@ -94,7 +102,7 @@ fn check<S: Simd>(simd: S, level: &str, mode: PoolingMode, rng: &mut Rng) {
 fn every_mode_and_its_gradient_match_a_plain_loop() {
     let rng = &mut Rng::with_seed(1);
     let modes = [PoolingMode::Max, PoolingMode::Average, PoolingMode::AverageWithPadding];
-    each_level!(|simd, level| for mode in modes.repeat(60) {
+    each_level!(|simd, level| for mode in modes.repeat(90) {
         check(simd, level, mode, rng);
     });
 }

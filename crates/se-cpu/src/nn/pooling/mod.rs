@@ -3,6 +3,8 @@
 //! A run lies along the channels or along the width, whichever is closer together in memory. The
 //! backward pass gathers each run of dx from the windows over it, so that tasks share nothing.
 
+mod adjacent;
+
 use std::mem::MaybeUninit;
 use std::ops::Range;
 
@@ -168,10 +170,12 @@ impl Pooling {
     ) {
         // SAFETY: the same contract. With winners to find, the forward pass writes no y.
         with_math!(simd, self.float == Float::F64, |math| unsafe {
-            if self.mode == PoolingMode::Max {
+            let job = self.job(dx, dy.cast_mut(), workspace);
+            if job.is_adjacent_maximum(math) {
+                return job.adjacent_backward(math, x);
+            } else if self.mode == PoolingMode::Max {
                 self.job(x.cast_mut(), std::ptr::null_mut(), workspace).forward(math);
             }
-            let job = self.job(dx, dy.cast_mut(), workspace);
             job.for_runs(self.axes.map(|axis| axis.input), &|at, len| {
                 enter!(math, job.backward_run(math, at, len));
             });
@@ -247,21 +251,22 @@ impl Job<'_> {
         )
     }
 
+    /// Whether the runs lie along channels that are contiguous `T`, and a window has few taps.
+    fn has_small_windows_of_rows<T: Real>(&self) -> bool {
+        let is_direct = |strides| self.run(self.x, strides, [0; 5], 1).is_direct::<T>();
+        self.along == CHANNELS
+            && [self.pooling.x, self.pooling.y].into_iter().all(is_direct)
+            && self.pooling.taps() <= FEW_TAPS
+    }
+
     /// # Safety
     ///
     /// As for [`Pooling::forward`]. Either y or the winners are null.
     unsafe fn forward<M: Math>(&self, math: M) {
-        let Pooling { axes, x, y, .. } = *self.pooling;
-        let is_direct =
-            [x, y].iter().all(|&s| self.run(self.x, s, [0; 5], 1).is_direct::<M::Scalar>());
-        let sizes = axes.map(|axis| axis.output);
+        let sizes = self.pooling.axes.map(|axis| axis.output);
         // SAFETY: the runs lie within y, and each is of one task.
         unsafe {
-            if is_direct
-                && self.along == CHANNELS
-                && !self.y.is_null()
-                && self.pooling.taps() <= FEW_TAPS
-            {
+            if self.has_small_windows_of_rows::<M::Scalar>() && !self.y.is_null() {
                 self.for_runs(sizes, &|at, len| enter!(math, self.in_registers(math, at, len)));
             } else {
                 self.for_runs(sizes, &|at, len| enter!(math, self.forward_run(math, at, len)));
@@ -347,7 +352,7 @@ impl Job<'_> {
                 return results.for_each(|(sum, &x)| *sum = *sum + x);
             }
             for ((most, &x), winner) in results.zip(&mut winners[outputs]) {
-                let wins = (*winner == u32::MAX) | (x > *most) | is_nan(x) & !is_nan(*most);
+                let wins = (*winner == u32::MAX) | beats(x, *most);
                 (*most, *winner) = (if wins { x } else { *most }, if wins { tap } else { *winner });
             }
         });
@@ -424,9 +429,11 @@ impl Job<'_> {
     }
 }
 
+/// Whether `x` takes the place of the largest element so far.
 #[inline(always)]
-fn is_nan<T: Real>(x: T) -> bool {
-    x.partial_cmp(&x).is_none()
+fn beats<T: Real>(x: T, most: T) -> bool {
+    let is_nan = |x: T| x.partial_cmp(&x).is_none();
+    (x > most) | is_nan(x) & !is_nan(most)
 }
 
 /// # Safety
