@@ -4,7 +4,7 @@ use std::process::Stdio;
 
 use serde_json::Value;
 
-use crate::support::{fails, json, platform, se, succeeds};
+use crate::support::{SOME_CASES, fails, json, platform, se, succeeds};
 
 fn host_devices(variables: &[(&str, &str)]) -> Vec<Value> {
     let listing = json(&succeeds("devices --json", variables));
@@ -90,7 +90,7 @@ fn a_gpu_that_is_named_and_absent_is_an_error_with_advice() {
 
 #[test]
 fn check_passes_and_counts_its_cases() {
-    let report = json(&succeeds("check --json", &[]));
+    let report = json(&succeeds(&format!("check --json {SOME_CASES}"), &[]));
     let cases = report["cases"].as_array().unwrap();
     let count = |status| cases.iter().filter(|case| case["status"] == status).count();
     assert!(["passed", "failed", "skipped"].iter().all(|status| report[status] == count(*status)));

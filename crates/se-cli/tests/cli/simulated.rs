@@ -6,7 +6,7 @@ use std::process::Command;
 use se_sim::Simulation;
 use serde_json::Value;
 
-use crate::support::{SE, assert_has, column, isolate, json, output_of, platform};
+use crate::support::{SE, SOME_CASES, assert_has, column, isolate, json, output_of, platform};
 
 pub(crate) fn command(machine: &Simulation, program: impl AsRef<OsStr>) -> Command {
     let mut command = machine.command(program).unwrap();
@@ -97,7 +97,10 @@ fn doctor_names_the_version_of_a_driver_that_is_too_old() {
 }
 
 fn check_passes(device: &str) {
-    let report = json(&succeeds(&Simulation::new(), &format!("check --json --device {device}")));
+    let report = json(&succeeds(
+        &Simulation::new(),
+        &format!("check --json --device {device} {SOME_CASES}"),
+    ));
     assert!(report["device"] == format!("{device}:0") && report["failed"] == 0);
     for case in report["cases"].as_array().unwrap().iter().filter(|c| c["status"] != "passed") {
         let reason = case["reason"].as_str().unwrap();

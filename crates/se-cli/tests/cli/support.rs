@@ -6,6 +6,11 @@ use serde_json::Value;
 
 pub(crate) const SE: &str = env!("CARGO_BIN_EXE_se");
 
+/// Filters for `se check` that reach the core, programs and each library. se-conformance and
+/// se-gpu-tests run the whole suite on the same devices, which takes minutes.
+pub(crate) const SOME_CASES: &str = "platform:: copy:: fill:: buffer:: stream:: order:: launch:: \
+    failure:: checking:: thunk:: communicator:: blas:: solver:: fft::columns philox:: pooling::";
+
 /// Takes away each of the caller's settings that `command` does not set itself.
 pub(crate) fn isolate(command: &mut Command) -> &mut Command {
     for (name, _) in std::env::vars_os() {
