@@ -60,6 +60,7 @@ fn code(executor: &Executor, dtype: DType) -> Result<usize> {
 
 impl Kernels {
     /// An empty set, or why the executor can't compile.
+    #[cfg(any(feature = "blas", feature = "dnn", feature = "fft", feature = "rng"))]
     pub(crate) fn new(executor: &Executor) -> Result<Self> {
         executor.compiler().map(|_| Self::default())
     }

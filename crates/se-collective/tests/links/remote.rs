@@ -44,11 +44,13 @@ fn answer(own: &[u8], theirs: &mut [u8]) -> Result<bool> {
 unsafe impl Link for Far {
     unsafe fn run(&self, call: &Call, step: &Step<'_>) -> Result<()> {
         self.note(call.to_string());
-        while call.dtype == DType::U16 {
+        if call.dtype != DType::U16 {
+            return Ok(());
+        }
+        loop {
             step.check()?;
             std::thread::sleep(Duration::from_millis(1));
         }
-        Ok(())
     }
 
     fn exchange(&self, own: &[u8], all: &mut [u8], _: &Step<'_>) -> Result<bool> {
