@@ -173,6 +173,8 @@ fn a_failure_in_the_library_fails_every_rank_and_a_new_run_works() {
 /// Making an id starts a listener, so that is done in a child, and on the loopback interface.
 #[test]
 fn the_real_nccl_has_every_function_and_makes_ids() {
+    // NCCL brings the system's C++ library, which may be too old for the HIP that other tests need.
+    _ = se_rocm_sys::hip::load();
     let Some(api) = or_skip(se_cuda_sys::nccl::load()) else { return };
     let path = std::env::var("SE_LIBRARY_PATH").unwrap_or_default();
     simulation(&[]).with_env("SE_LIBRARY_PATH", path).with_env("NCCL_SOCKET_IFNAME", "=lo").test(

@@ -85,7 +85,8 @@ fn idle_streams_sleep_and_are_never_woken_in_any_wait_mode() {
             executor.run_in_background(|| Ok(())).unwrap();
             executor.synchronize().unwrap();
         }
-        assert_eq!(device_threads().len(), modes.len() * 4);
+        // An earlier test's thread may have got its name only since, and be about to end.
+        eventually("each device has four threads", || device_threads().len() == modes.len() * 4);
 
         // A thread that spins is never asleep, and one that polls within the window is switched to.
         eventually("threads stay busy", || {
