@@ -33,9 +33,10 @@ fn refused<T>(result: Result<T>, words: &[&str]) -> Outcome {
 fn a_missing_wait_is_named_and_nothing_is_enqueued(cx: &Context) -> Outcome {
     let (cx, first, second) = strict(cx)?;
     let (kernel, mut y) = (cx.kernel(&ADD)?, second.upload(&[5u32; 2])?);
-    let mut x = first.upload(&[1u32; 8])?;
     let zero = cx.executor.record(|recorder| recorder.zero(&recorder.parameter::<u32>(8)?))?;
-    let (gate, address) = (Gate::hold(&first)?, format!("{:?}", x.as_slice().device_ptr()));
+    // The gate comes first, since a callback that starts shows the host that earlier work has ended.
+    let (gate, mut x) = (Gate::hold(&first)?, first.upload(&[1u32; 8])?);
+    let address = format!("{:?}", x.as_slice().device_ptr());
     refused(second.copy(x.slice(2..4)?, &mut y), &["reads bytes 8..16", &address])?;
     refused(add(&second, &kernel, &mut y, &x, &x), &["launch of \"add\"", "reads bytes 0..32"])?;
     refused(second.fill32(&mut x, 9), &["writes bytes 0..32"])?;
