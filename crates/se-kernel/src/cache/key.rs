@@ -3,7 +3,7 @@
 use std::fmt;
 use std::path::Path;
 
-use sha2::{Digest, Sha256};
+use hmac_sha256::Hash;
 
 /// The SHA-256 hash of a sequence of parts. Where one part ends and the next begins counts too.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -18,7 +18,10 @@ impl Key {
     /// Adds a part.
     #[must_use]
     pub fn with(self, part: impl AsRef<[u8]>) -> Self {
-        Self(Sha256::new().chain_update(self.0).chain_update(part).finalize().into())
+        let mut hash = Hash::new();
+        hash.update(self.0);
+        hash.update(part);
+        Self(hash.finalize())
     }
 
     /// Adds a list as one part.

@@ -3,14 +3,14 @@
 //! The system's loader crashes on a file that is cut short, and our tables mean nothing in a
 //! library of another version, so both are caught first.
 
+use hmac_sha256::Hash;
 use se_core::{Error, Result};
-use sha2::{Digest, Sha256};
 
 const MAGIC: &str = "stream-executor host library";
 const VERSION: u32 = 1;
 
 fn heading(object: &[u8]) -> String {
-    let digest: String = Sha256::digest(object).iter().map(|byte| format!("{byte:02x}")).collect();
+    let digest: String = Hash::hash(object).iter().map(|byte| format!("{byte:02x}")).collect();
     format!("{MAGIC} {VERSION} {digest}\n")
 }
 
