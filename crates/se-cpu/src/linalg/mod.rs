@@ -44,7 +44,7 @@ pub struct VectorPair {
     pub x: *const u8,
     /// From one element of x to the next.
     pub x_increment: usize,
-    /// The first element of y. Only [`update`] writes through it.
+    /// The first element of y. Only `update` writes through it.
     pub y: *mut u8,
     /// From one element of y to the next.
     pub y_increment: usize,

@@ -36,7 +36,7 @@ pub struct Syrk {
 ///
 /// # Safety
 ///
-/// As for [`gemm`](crate::gemm).
+/// As for `gemm`.
 pub unsafe fn syrk(product: &Syrk) {
     let config = Config::effective();
     // SAFETY: the same contract.

@@ -76,7 +76,7 @@ impl Shape {
     }
 }
 
-/// Rearranges weights for [`sweep`](super::sweep). The order is not one to store.
+/// Rearranges weights for `sweep`. The order is not one to store.
 ///
 /// # Safety
 ///

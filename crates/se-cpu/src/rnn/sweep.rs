@@ -32,7 +32,7 @@ const RUN_TOKENS: usize = 2048;
 pub struct Sweep<'a> {
     /// The sizes.
     pub shape: Shape,
-    /// What [`pack`](super::pack) wrote for them.
+    /// What `pack` wrote for them.
     pub packed: *const f32,
     /// The number of steps.
     pub steps: usize,
