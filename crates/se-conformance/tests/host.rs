@@ -1,12 +1,16 @@
 //! The host back end and the portable plugins pass the suite, which reports what it should.
 
 use std::collections::HashSet;
+use std::time::Duration;
 
 use se_conformance::{Suite, Verdict};
 use se_core::{Error, ErrorKind};
 
 fn suite(ordinal: usize, devices: usize) -> Suite {
-    Suite::new(ordinal, move || Ok(se_host::new_platform(devices)))
+    let suite = Suite::new(ordinal, move || Ok(se_host::new_platform(devices)));
+    // `ci/sanitize` makes a case fifty times slower, which is no hang.
+    let in_valgrind = std::env::var("LD_PRELOAD").is_ok_and(|list| list.contains("vgpreload"));
+    if in_valgrind { suite.with_timeout(Duration::from_secs(3600)) } else { suite }
 }
 
 /// Skips that depend on the machine, and not on the back end.
